@@ -1,0 +1,52 @@
+"""Notifications that are never lost and never silently sent twice."""
+
+import importlib
+import logging
+from typing import TYPE_CHECKING, Any
+
+from reach.model.clock import Clock
+from reach.model.entry import Attempt, Entry, Status
+from reach.model.errors import ErrorCode, ReachError
+from reach.model.message import Attachment, SendResult
+from reach.model.result import Err, Ok, Result
+
+if TYPE_CHECKING:
+    from reach.client import AsyncReach
+    from reach.config import Config
+    from reach.model.template import Template
+    from reach.sync import Reach
+
+__all__ = [
+    "AsyncReach",
+    "Attachment",
+    "Attempt",
+    "Clock",
+    "Config",
+    "Entry",
+    "Err",
+    "ErrorCode",
+    "Ok",
+    "Reach",
+    "ReachError",
+    "Result",
+    "SendResult",
+    "Status",
+    "Template",
+]
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+# Loaded on first use, so that `reach --help` does not pay for pydantic and SQLAlchemy.
+_LAZY = {
+    "AsyncReach": "reach.client",
+    "Config": "reach.config",
+    "Reach": "reach.sync",
+    "Template": "reach.model.template",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'reach' has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY[name]), name)

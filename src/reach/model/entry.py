@@ -1,0 +1,73 @@
+"""What an operator may see of the queue: no recipient, content or lease token.
+
+All times are Unix milliseconds on the database's clock.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    PROCESSING = "processing"
+    SENDING = "sending"
+    SENT = "sent"
+    UNKNOWN = "unknown"
+    DEAD = "dead"
+    DISCARDED = "discarded"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    queue_id: str
+    provider: str
+    status: Status
+    attempt_count: int
+    max_attempts: int
+    next_attempt_at: int | None
+    last_failure: str | None
+    message_id: str | None
+    created_at: int
+    updated_at: int
+    maybe_delivered: bool
+    """Some failed or unfinished attempt may have reached the recipient."""
+    priority: int
+    urgent: bool
+    expires_at: int | None
+    batch: str | None
+    fallback_of: str | None
+    """The queue id of the step that this one took over from."""
+    fallback_to: str | None
+    """The queue id of the step that took over from this one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """A failed or doubtful attempt, or evidence that came too late to be the result."""
+
+    attempt: int
+    at: int
+    outcome: str
+    """`not_sent`, `refused`, `indeterminate`, `accepted_in_part` or `accepted_late`."""
+    failure: str | None
+    maybe_delivered: bool
+    message_id: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """One line of `reach check`."""
+
+    kind: Literal["config", "database", "cache", "provider"]
+    name: str
+    ok: bool
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class SchemaStatus:
+    state: Literal["empty", "current", "older", "newer", "foreign"]
+    version: str | None
+    expected_version: str
+    advice: str

@@ -1,0 +1,57 @@
+"""The one error type and its codes."""
+
+import importlib
+from enum import StrEnum
+from types import ModuleType
+from typing import Any
+
+
+class ErrorCode(StrEnum):
+    SEND_FAILED = "hai:reach:001"
+    TEMPLATE_NOT_FOUND = "hai:reach:002"
+    TEMPLATE_RENDER_FAILED = "hai:reach:003"
+    INVALID_RECIPIENT = "hai:reach:004"
+    PROVIDER_NOT_FOUND = "hai:reach:005"
+    DND_BLOCKED = "hai:reach:006"
+    # 007 is retired and must not be reused.
+    NOT_INITIALIZED = "hai:reach:010"
+    UNSUPPORTED_TYPE = "hai:reach:011"
+    CONFIG_ERROR = "hai:reach:012"
+    DELIVERY_REJECTED = "hai:reach:020"
+    INVALID_ARGUMENT = "hai:reach:030"
+    QUEUE_CONFLICT = "hai:reach:031"
+
+
+class ReachError(Exception):
+    """A failure. Its message names the cause and the fix, never a secret, recipient or content."""
+
+    def __init__(self, code: ErrorCode, message: str, maybe_delivered: bool = False) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.maybe_delivered = maybe_delivered
+
+    def __repr__(self) -> str:
+        return f"ReachError({self.code.name}, {self.message!r}, {self.maybe_delivered})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ReachError, (self.code, self.message, self.maybe_delivered)
+
+
+def invalid_argument(message: str) -> ReachError:
+    return ReachError(ErrorCode.INVALID_ARGUMENT, message)
+
+
+def config_error(message: str) -> ReachError:
+    return ReachError(ErrorCode.CONFIG_ERROR, message)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as missing:
+        raise config_error(
+            f"The package {missing.name or module} is not installed. "
+            f"Install it with: pip install 'reach-notify[{extra}]'"
+        ) from None

@@ -1,0 +1,115 @@
+"""The settings sections, and the field types that they share with providers and templates."""
+
+from datetime import time
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    AliasGenerator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from reach.model.rate import RateLimit
+
+MAX_NAME_LENGTH = 190  # what every supported database can index
+
+
+class Settings(BaseModel):
+    """Frozen, strict about unknown keys, and at ease with snake_case and camelCase."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        hide_input_in_errors=True,
+        coerce_numbers_to_str=True,
+        validate_default=True,
+        defer_build=True,
+        alias_generator=AliasGenerator(
+            validation_alias=lambda name: AliasChoices(name, to_camel(name))
+        ),
+    )
+
+
+class SecretUrl(SecretStr):
+    """A URL whose credentials, path and query are secret. Only its origin is ever shown."""
+
+    @property
+    def origin(self) -> str:
+        scheme, separator, rest = self.get_secret_value().rpartition("://")
+        if "://" in scheme:
+            scheme, separator, rest = self.get_secret_value().partition("://")
+        return scheme + separator + urlsplit("//" + rest).netloc.rpartition("@")[2]
+
+
+def known_timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("use an IANA time zone name, such as Asia/Shanghai") from None
+    return name
+
+
+def _printable(name: str) -> str:
+    if not name.isprintable():
+        raise ValueError("use printable characters only")
+    return name
+
+
+def _parsable_rate(text: str) -> str:
+    RateLimit.parse(text)
+    return text
+
+
+def _hours_and_minutes(value: Any) -> str:
+    text = value.isoformat() if isinstance(value, time) else str(value).strip()
+    parts = text.split(":")
+    if parts[2:] in ([], ["00"]) and len(parts) > 1 and len(parts[1]) == 2:
+        hours, minutes = parts[:2]
+        if hours.isdecimal() and minutes.isdecimal() and int(hours) < 24 and int(minutes) < 60:
+            return f"{int(hours):02}:{int(minutes):02}"
+    raise ValueError('write a time from "00:00" to "23:59"')
+
+
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_printable)]
+Timezone = Annotated[str, AfterValidator(known_timezone)]
+Rate = Annotated[str, AfterValidator(_parsable_rate)]
+WallTime = Annotated[str, BeforeValidator(_hours_and_minutes)]
+
+
+class QuietHoursSettings(Settings):
+    enabled: bool = False
+    strategy: Literal["discard", "delay"] = "discard"
+    start: WallTime = "00:00"
+    end: WallTime = "00:00"
+    timezone: Timezone | None = None
+    providers: tuple[str, ...] | None = None
+
+
+class QueueSettings(Settings):
+    max_attempts: int = Field(default=5, ge=1, le=100)
+    retry_delay_ms: int = Field(default=60_000, ge=1000, le=86_400_000)
+    max_retry_delay_ms: int = Field(default=3_600_000, ge=1000, le=86_400_000)
+    retention_days: int | None = Field(default=None, ge=1, le=36_500)
+
+    @model_validator(mode="after")
+    def _cap_covers_first_delay(self) -> Self:
+        if self.max_retry_delay_ms < self.retry_delay_ms:
+            raise ValueError("queue.max_retry_delay_ms must be at least queue.retry_delay_ms")
+        return self
+
+
+class WorkerSettings(Settings):
+    enabled: bool = True
+    lease_ms: int = Field(default=60_000, ge=1000, le=2**40)
+    scan_interval_ms: int = Field(default=60_000, ge=100, le=2**40)
+    poll_interval_ms: int = Field(default=200, ge=10, le=2**40)
+    shutdown_grace_ms: int = Field(default=15_000, ge=0, le=2**40)

@@ -1,0 +1,72 @@
+"""What a provider type implements."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import Field
+
+from reach.model.message import Message
+from reach.model.outcome import NotSent, Outcome
+from reach.model.settings import Name, Rate, Settings
+
+
+class ProviderSettings(Settings):
+    """Keys that all providers have. Declare secrets as `SecretStr` or `SecretUrl`."""
+
+    name: Name
+    type: str
+    timeout: int = Field(default=10_000, ge=1, le=86_400_000)
+    concurrency: int = Field(default=16, ge=1, le=10_000)
+    trust_refusals: bool = False
+    rate_limit: Rate | None = None
+
+
+S = TypeVar("S", bound=ProviderSettings)
+
+
+class Transmission(ABC):
+    """One message, ready to be handed over."""
+
+    @abstractmethod
+    async def transmit(self, seconds_left: float) -> Outcome:
+        """Hand over the content, once. An exception counts as indeterminate.
+
+        The call is cancelled after `seconds_left`, which is indeterminate too, so give up
+        connecting a little earlier and report `NotSent`.
+        """
+
+    def release(self) -> None:  # noqa: B027
+        """Free what `prepare` took. Always called, whether or not `transmit` ran or finished."""
+
+
+class Provider(ABC, Generic[S]):
+    """A kind of service. Its constructor opens no connection, and may raise `ReachError`."""
+
+    settings_model: ClassVar[type[ProviderSettings]] = ProviderSettings
+    features: ClassVar[frozenset[str]] = frozenset()
+    """Which of `EMAIL_FEATURES` it carries. A message that uses another is refused."""
+
+    def __init__(self, settings: S) -> None:
+        self.settings = settings
+
+    @property
+    def idempotent_target(self) -> str | None:
+        """What identifies the receiver, if it drops repeats of a delivery id. Stored as a hash."""
+        return None
+
+    def validate(self, message: Message) -> None:  # noqa: B027
+        """Raise `INVALID_RECIPIENT` or `INVALID_ARGUMENT` for a message that could never go."""
+
+    @abstractmethod
+    async def prepare(self, message: Message, delivery_id: str) -> Transmission | NotSent:
+        """Connect and negotiate, but hand over no content. An exception counts as not sent.
+
+        `delivery_id` is a UUID that stays the same across a message's attempts.
+        """
+
+    async def check(self) -> NotSent | None:
+        """Try the service without sending anything, and return the problem if there is one."""
+        return None
+
+    async def close(self) -> None:  # noqa: B027
+        """Close pooled connections."""

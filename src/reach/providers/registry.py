@@ -1,0 +1,36 @@
+"""Finds the class for a provider `type`, importing only the ones in use."""
+
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from reach.model.errors import ErrorCode, ReachError, config_error
+from reach.providers.base import Provider
+
+ENTRY_POINT_GROUP = "reach.providers"
+BUILT_IN = {
+    "aliyun-sms": "reach.providers.aliyun_sms:AliyunSmsProvider",
+    "api": "reach.providers.api:ApiProvider",
+    "console": "reach.providers.console:ConsoleProvider",
+    "smtp": "reach.providers.smtp:SmtpProvider",
+}
+
+
+def provider_class(type_name: str) -> type[Provider[Any]]:
+    if type_name in BUILT_IN:
+        entry_point = EntryPoint(type_name, BUILT_IN[type_name], ENTRY_POINT_GROUP)
+    else:
+        plugins = entry_points(group=ENTRY_POINT_GROUP)
+        if type_name not in plugins.names:
+            known = ", ".join(sorted({*BUILT_IN, *plugins.names}))
+            raise ReachError(
+                ErrorCode.UNSUPPORTED_TYPE,
+                f"There is no provider type {type_name!r}. Use one of: {known}.",
+            )
+        entry_point = plugins[type_name]
+    try:
+        loaded = entry_point.load()
+    except (ImportError, AttributeError) as error:
+        raise config_error(f"Provider type {type_name!r} cannot be loaded: {error}") from None
+    if not (isinstance(loaded, type) and issubclass(loaded, Provider)):
+        raise config_error(f"{entry_point.value} must be a subclass of reach.providers.Provider.")
+    return loaded
