@@ -1,0 +1,154 @@
+"""Fixtures shared by the whole suite."""
+
+import contextlib
+import os
+import platform
+from datetime import UTC, datetime
+
+import pytest
+
+import reach
+from tests.support import waiting
+from tests.support.databases import Database
+from tests.support.proxy import Proxy
+from tests.support.servers import (
+    DATABASE_SERVERS,
+    MissingBinary,
+    MySql,
+    PgBouncer,
+    Postgres,
+    Redis,
+)
+
+ALL_DATABASES = ("sqlite", *DATABASE_SERVERS)
+DATABASES = os.environ.get("REACH_TEST_DATABASES", "").replace(",", " ").split() or ALL_DATABASES
+# Where conda-forge builds MySQL 8.4.
+MYSQL_MACHINES = ("x86_64",)
+
+
+def pytest_configure():
+    if unknown := set(DATABASES) - set(ALL_DATABASES):
+        raise pytest.UsageError(
+            f"REACH_TEST_DATABASES names {', '.join(unknown)}; choose from {ALL_DATABASES}"
+        )
+
+
+def _make_server(server_class, *args):
+    try:
+        return server_class(*args)
+    except MissingBinary as missing:
+        unobtainable = server_class is MySql and platform.machine() not in MYSQL_MACHINES
+        if os.environ.get("CI") == "true" and not unobtainable:
+            pytest.fail(str(missing), pytrace=False)
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    """`shared_server(Postgres)` is the run's one such server, started on first use."""
+    servers = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(server_class):
+            if server_class not in servers:
+                servers[server_class] = stack.enter_context(_make_server(server_class))
+            return servers[server_class].start()
+
+        yield get
+
+
+@pytest.fixture
+def own_server():
+    """`own_server(Redis)` starts a server that this test alone may stop or kill."""
+    with contextlib.ExitStack() as stack:
+        yield lambda server_class, *args: stack.enter_context(_make_server(server_class, *args))
+
+
+@pytest.fixture
+def new_database(shared_server, tmp_path):
+    """`new_database("postgres")` is an empty database, dropped after the test."""
+    with contextlib.ExitStack() as stack:
+
+        def create(kind):
+            if kind == "sqlite":
+                return Database.sqlite(tmp_path / "queue.db")
+            server = shared_server(DATABASE_SERVERS[kind])
+            database = server.new_database()
+            stack.callback(lambda: server.start().drop_database(database))
+            return database
+
+        yield create
+
+
+@pytest.fixture(params=DATABASES)
+def database(request, new_database):
+    """An empty database of each kind in turn."""
+    return new_database(request.param)
+
+
+@pytest.fixture(params=[kind for kind in DATABASES if kind != "sqlite"])
+def server_database(request, new_database):
+    """An empty database of each kind that is reached over TCP."""
+    return new_database(request.param)
+
+
+@pytest.fixture
+def sqlite_database(new_database):
+    return new_database("sqlite")
+
+
+@pytest.fixture
+def pgbouncer(shared_server, own_server):
+    return own_server(PgBouncer, shared_server(Postgres))
+
+
+@pytest.fixture
+def redis_server(own_server):
+    return own_server(Redis)
+
+
+@pytest.fixture
+def make_proxy():
+    """`make_proxy(port)` is a `Proxy` in front of that loopback port."""
+    with contextlib.ExitStack() as stack:
+        yield lambda port: stack.enter_context(Proxy(port))
+
+
+@pytest.fixture
+def clock():
+    """Stands still at noon UTC until it is moved."""
+    return reach.Clock(at=datetime(2027, 1, 5, 12, tzinfo=UTC))
+
+
+@pytest.fixture
+def make_client(new_database):  # asked for so that clients close before their database goes
+    """`make_client(config, **options)` is an initialised `Reach`, with no worker unless asked."""
+    with contextlib.ExitStack() as stack:
+
+        def make(config, *, worker=False, **options):
+            client = reach.Reach(worker=worker, **options)
+            stack.callback(client.close)
+            client.init(config).unwrap()
+            return client
+
+        yield make
+
+
+@pytest.fixture
+async def make_async_client(new_database):
+    """`await make_async_client(config, **options)` is the same for `AsyncReach`."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def make(config, *, worker=False, **options):
+            client = reach.AsyncReach(worker=worker, **options)
+            stack.push_async_callback(client.close)
+            (await client.init(config)).unwrap()
+            return client
+
+        yield make
+
+
+@pytest.fixture
+def wait_until():
+    """`wait_until(condition, timeout=60)` returns the condition's first true value."""
+    return waiting.wait_until
