@@ -1,0 +1,54 @@
+"""The `reach` command. Each module adds a command or a group of them.
+
+The client is imported inside the commands, so that `--help` answers at once.
+"""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from reach.cli import check, db, init, queue, send, templates, worker
+
+app = typer.Typer(
+    help="Send email, SMS, webhooks and chat through a durable queue in your own SQL database.",
+    epilog="New here? Run 'reach init'. Exit status: 0 success, 1 failure, 2 wrong usage.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Typer's own tracebacks can show local variables, and with them secrets.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(init.init)
+app.command()(check.check)
+app.command()(send.send)
+app.command()(worker.worker)
+app.add_typer(queue.app, name="queue")
+app.add_typer(templates.app, name="templates")
+app.add_typer(db.app, name="db")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"reach {version('reach-notify')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top_level_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A character that the terminal lacks must not fail a command whose work is done.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(prog_name="reach")

@@ -1,0 +1,23 @@
+"""`reach check`."""
+
+import typer
+
+from reach.cli.options import DEFAULT_CONFIG, AsJson, ConfigPath
+from reach.cli.output import show_json, show_table, styled
+from reach.cli.session import session
+
+
+def check(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """Validate the configuration and try the database and each provider. Sends nothing."""
+    with session(config, as_json, init=False) as client:
+        checks = client.check().unwrap()
+    if as_json:
+        show_json(checks)
+    else:
+        verdicts = {True: styled("ok", "green"), False: styled("FAILED", "bold red")}
+        show_table(
+            ("Result", "Part", "Name", "Detail"),
+            ((verdicts[line.ok], line.kind, line.name, line.detail) for line in checks),
+        )
+    if not all(line.ok for line in checks):
+        raise typer.Exit(1)

@@ -1,0 +1,90 @@
+"""Queue entries, as people read them."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from reach.cli.output import show_fields, show_table, styled
+from reach.model.clock import from_millis
+from reach.model.entry import Attempt, Entry, Status
+
+_STYLES: dict[str, str] = {
+    Status.SENT: "green",
+    Status.UNKNOWN: "bold yellow",
+    Status.DEAD: "bold red",
+    Status.DISCARDED: "dim",
+}
+
+
+def status_label(status: str) -> Text:
+    return styled(status, _STYLES.get(status, ""))
+
+
+def _time(millis: int | None) -> str | None:
+    if millis is None:
+        return None
+    try:
+        return f"{from_millis(millis):%Y-%m-%d %H:%M:%S}Z"
+    except OverflowError:  # a stored time may lie past the year 9999
+        return f"{millis} ms"
+
+
+def _attempts_used(entry: Entry) -> str:
+    return f"{entry.attempt_count}/{entry.max_attempts}"
+
+
+def show_entries(entries: Sequence[Entry]) -> None:
+    show_table(
+        ("Queue id", "Provider", "Status", "Tries", "Updated", "Last failure"),
+        (
+            (
+                entry.queue_id,
+                entry.provider,
+                status_label(entry.status),
+                _attempts_used(entry),
+                _time(entry.updated_at),
+                entry.last_failure,
+            )
+            for entry in entries
+        ),
+    )
+
+
+def show_entry(entry: Entry) -> None:
+    in_doubt = entry.maybe_delivered and entry.status != Status.SENT
+    show_fields(
+        [
+            ("Queue id", entry.queue_id),
+            ("Provider", entry.provider),
+            ("Status", status_label(entry.status)),
+            ("Maybe delivered", "yes" if in_doubt else None),
+            ("Attempts", _attempts_used(entry)),
+            ("Due", _time(entry.next_attempt_at) if entry.status == Status.PENDING else None),
+            ("Expires", _time(entry.expires_at)),
+            ("Last failure", entry.last_failure),
+            ("Message id", entry.message_id),
+            ("Priority", "urgent" if entry.urgent else entry.priority or None),
+            ("Batch", entry.batch),
+            ("Took over from", entry.fallback_of),
+            ("Taken over by", entry.fallback_to),
+            ("Created", _time(entry.created_at)),
+            ("Updated", f"{_time(entry.updated_at)} ({entry.updated_at})"),
+        ]
+    )
+
+
+def show_attempts(attempts: Sequence[Attempt]) -> None:
+    show_table(
+        ("Attempt", "At", "Outcome", "Failure", "Maybe delivered", "Message id"),
+        (
+            (
+                attempt.attempt,
+                _time(attempt.at),
+                attempt.outcome,
+                attempt.failure,
+                "yes" if attempt.maybe_delivered else "no",
+                attempt.message_id,
+            )
+            for attempt in attempts
+        ),
+    )

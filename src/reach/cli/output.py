@@ -1,0 +1,96 @@
+"""Everything the command prints. No text is read as markup or reaches the terminal as a control."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from reach.model.errors import ReachError
+
+Cell: TypeAlias = str | int | Text | None
+
+# Control characters, line separators, direction overrides and lone surrogates.
+_CONTROLS = re.compile(
+    r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
+)
+# Wider than any table, so that an id is never cut short or folded.
+_WIDTH = 10_000
+
+
+def printable(text: str) -> str:
+    """One line, with control characters spelled out."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def styled(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def _text(cell: Cell) -> Text:
+    if isinstance(cell, Text):
+        return cell
+    return styled("-", "dim") if cell is None else styled(str(cell))
+
+
+def say(*parts: Cell, stderr: bool = False) -> None:
+    Console(stderr=stderr).print(*map(_text, parts), soft_wrap=True)
+
+
+def say_lines(text: str, *, stderr: bool = False) -> None:
+    lines = map(printable, re.split(r"\r?\n", text))
+    typer.echo("\n".join(lines), err=stderr)
+
+
+def hint(text: str) -> None:
+    """Advice for a person. It goes to stderr, so that a pipe gets only the data."""
+    say(styled(text, "dim"), stderr=True)
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    _show_rows(Table(*headings, box=None, pad_edge=False), rows)
+
+
+def show_fields(fields: Iterable[tuple[str, Cell]]) -> None:
+    """Labelled values, leaving out those that are absent."""
+    rows = [(styled(label, "bold"), value) for label, value in fields if value is not None]
+    _show_rows(Table(box=None, pad_edge=False, show_header=False), rows)
+
+
+def _show_rows(table: Table, rows: Iterable[Sequence[Cell]]) -> None:
+    for row in rows:
+        table.add_row(*map(_text, row))
+    Console(width=_WIDTH).print(table)
+
+
+def show_json(data: Any) -> None:
+    typer.echo(json.dumps(data, indent=2, default=dataclasses.asdict))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def reporting_errors(as_json: bool) -> Iterator[None]:
+    """Turn a `ReachError` into its message and exit status 1."""
+    try:
+        yield
+    except ReachError as error:
+        if as_json:
+            doubt = {"maybe_delivered": True} if error.maybe_delivered else {}
+            show_json({"error": {"code": error.code, "message": error.message, **doubt}})
+        else:
+            first, _, rest = error.message.partition("\n")
+            say(styled("Error:", "bold red"), first, styled(f"({error.code})", "dim"), stderr=True)
+            if rest:
+                say_lines(rest, stderr=True)
+            if error.maybe_delivered:
+                hint("It may have been delivered. Check the service's records before resending.")
+        raise typer.Exit(1) from None

@@ -1,0 +1,61 @@
+"""`reach templates`."""
+
+from typing import Annotated
+
+import typer
+
+from reach.cli.options import DEFAULT_CONFIG, AsJson, ConfigPath, Locale, Variables, read_values
+from reach.cli.output import hint, say, say_lines, show_json, show_table, styled
+from reach.cli.session import session
+
+app = typer.Typer(help="List and preview templates.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_templates(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """List the templates in the configuration and the database."""
+    with session(config, as_json) as client:
+        templates = client.templates.list().unwrap()
+    if as_json:
+        show_json([template.model_dump(mode="json") for template in templates])
+    elif templates:
+        show_table(
+            ("Name", "Provider", "Engine", "Locales", "Subject"),
+            (
+                (
+                    each.name,
+                    each.provider,
+                    each.engine,
+                    " ".join(each.locales) or None,
+                    each.subject,
+                )
+                for each in templates
+            ),
+        )
+    else:
+        hint(f"There are no templates. Add one to {config}.")
+
+
+@app.command()
+def render(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The template.")],
+    variables: Variables = None,
+    locale: Locale = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Show a template with its variables filled in. Sends nothing."""
+    values = read_values(variables, "--var")
+    with session(config, as_json) as client:
+        rendered = client.templates.render(name, vars=values, locale=locale).unwrap()
+    if as_json:
+        show_json(rendered)
+        return
+    if rendered.subject is not None:
+        say(styled("Subject:", "bold"), rendered.subject)
+        say()
+    say_lines(rendered.body)
+    if rendered.html is not None:
+        say()
+        say(styled("HTML:", "bold"))
+        say_lines(rendered.html)

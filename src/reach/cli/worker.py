@@ -1,0 +1,98 @@
+"""`reach worker`."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from reach.cli.options import DEFAULT_CONFIG, AsJson, ConfigPath
+from reach.cli.output import printable, reporting_errors, say, show_json
+from reach.cli.session import require_config
+
+logger = logging.getLogger("reach.cli")
+
+
+def worker(
+    drain: Annotated[
+        bool, typer.Option("--drain", help="Exit once nothing is due, and print the counts.")
+    ] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Log only trouble.")] = False,
+    config: ConfigPath = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Deliver queued messages until SIGTERM or Ctrl-C."""
+    with reporting_errors(as_json), logging_to_stderr(quiet):
+        require_config(config)
+        with asyncio.Runner(loop_factory=_loop_factory()) as runner:
+            stop = asyncio.Event()
+            with _on_stop_signals(lambda: runner.get_loop().call_soon_threadsafe(stop.set)):
+                counts = runner.run(_work(config, drain, stop))
+    if counts is not None and as_json:
+        show_json(counts)
+    elif counts is not None:
+        say(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()))
+
+
+async def _work(config: str, drain: bool, stop: asyncio.Event) -> dict[str, int] | None:
+    from reach.client import AsyncReach
+
+    async with AsyncReach(config, worker=False) as client:
+        stopping = asyncio.create_task(stop.wait())
+        if drain:
+            draining = asyncio.create_task(client.worker.drain())
+            await asyncio.wait([draining, stopping], return_when=asyncio.FIRST_COMPLETED)
+        else:
+            (await client.worker.start()).unwrap()
+            logger.info("Waiting for messages. Stop with Ctrl-C or SIGTERM.")
+            await stopping
+        if stop.is_set():
+            logger.info("Stopping: deliveries in flight may finish first.")
+    return (await draining).unwrap() if drain else None
+
+
+def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
+    try:
+        import uvloop
+    except ImportError:
+        return asyncio.new_event_loop
+    factory: Callable[[], asyncio.AbstractEventLoop] = uvloop.new_event_loop
+    return factory
+
+
+@contextmanager
+def _on_stop_signals(action: Callable[[], Any]) -> Iterator[None]:
+    # A second signal does not force an exit: wrappers such as `timeout` pass one on twice, and
+    # exiting early would turn the deliveries in flight into `unknown`.
+    previous = {
+        number: signal.signal(number, lambda *_: action())
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+class _OneLineFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+@contextmanager
+def logging_to_stderr(quiet: bool) -> Iterator[None]:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLineFormatter("%(asctime)s %(levelname)-7s %(message)s"))
+    library = logging.getLogger("reach")
+    level = library.level
+    library.setLevel(logging.WARNING if quiet else logging.INFO)
+    library.addHandler(handler)
+    try:
+        yield
+    finally:
+        library.removeHandler(handler)
+        library.setLevel(level)
