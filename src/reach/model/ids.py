@@ -1,0 +1,25 @@
+"""Queue ids."""
+
+import os
+import time
+import uuid
+
+from reach.model.errors import invalid_argument
+
+
+def new_queue_id() -> str:
+    """A version 7 UUID: it sorts by time, so new rows stay together in every index."""
+    millis, nanos = divmod(time.time_ns(), 1_000_000)
+    clock = f"{millis:012x}7{nanos >> 8:03x}"
+    noise = os.urandom(8).hex()
+    variant = "89ab"[ord(noise[0]) & 3]
+    return f"{clock[:8]}-{clock[8:12]}-{clock[12:]}-{variant}{noise[1:4]}-{noise[4:]}"
+
+
+def checked_queue_id(value: object) -> str:
+    try:
+        if isinstance(value, str | uuid.UUID):
+            return str(uuid.UUID(str(value)))
+    except ValueError:
+        pass
+    raise invalid_argument("queue_id must be a UUID, as in the receipt that `enqueue` returned.")

@@ -1,0 +1,37 @@
+"""What is to become of a claimed message, and the terms on which that is decided."""
+
+from dataclasses import dataclass
+
+from reach.model.entry import Status
+
+
+@dataclass(slots=True)
+class Budget:
+    """A message's stored retry policy, and how much of it is spent."""
+
+    attempt_count: int
+    max_attempts: int
+    retry_delay_ms: int
+    max_retry_delay_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    status: Status
+    outcome: str | None = None
+    """The line for the attempt history, if this attempt gets one."""
+    failure: str | None = None
+    maybe_delivered: bool = False
+    """Whether this attempt may have delivered it. The row remembers earlier ones."""
+    retry_in_ms: int = 0
+    message_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HandBack:
+    """Nothing was sent and the attempt is returned. With `quiet_until`, the message waits."""
+
+    quiet_until: int | None = None
+
+
+EXPIRED = Verdict(Status.DISCARDED, failure="expired")

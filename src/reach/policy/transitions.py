@@ -1,0 +1,52 @@
+"""From what happened to the next state. This is the whole of the delivery promise's logic."""
+
+from reach.model.entry import Status
+from reach.model.outcome import Accepted, Failure, Indeterminate, NotSent, Outcome, Refused
+from reach.model.verdict import Budget, Verdict
+
+_HISTORY_LABELS = {NotSent: "not_sent", Refused: "refused", Indeterminate: "indeterminate"}
+_SENT = Verdict(Status.SENT)
+
+
+def decide(
+    outcome: Outcome, budget: Budget, *, idempotent: bool = False, trust_refusals: bool = False
+) -> Verdict:
+    if isinstance(outcome, Accepted):
+        if outcome.refused:
+            refused = ",".join(outcome.refused)
+            return Verdict(Status.SENT, "accepted_in_part", refused, message_id=outcome.message_id)
+        return Verdict(Status.SENT, message_id=outcome.message_id) if outcome.message_id else _SENT
+
+    label, doubt = _HISTORY_LABELS[type(outcome)], may_have_arrived(outcome, trust_refusals)
+    if doubt and not idempotent:
+        return Verdict(Status.UNKNOWN, label, outcome.reason, doubt)
+    if outcome.permanent or budget.attempt_count >= budget.max_attempts:
+        return Verdict(Status.DEAD, label, outcome.reason, doubt)
+    asked_ms = None if isinstance(outcome, NotSent) else outcome.retry_after_ms
+    return Verdict(Status.PENDING, label, outcome.reason, doubt, retry_delay_ms(budget, asked_ms))
+
+
+def may_have_arrived(outcome: Failure, trust_refusals: bool) -> bool:
+    return not (isinstance(outcome, NotSent) or (isinstance(outcome, Refused) and trust_refusals))
+
+
+def retry_delay_ms(budget: Budget, asked_ms: int | None = None) -> int:
+    backoff = budget.retry_delay_ms << min(max(budget.attempt_count - 1, 0), 53)
+    return min(budget.max_retry_delay_ms, max(backoff, asked_ms or 0))
+
+
+def after_lost_lease(status: Status, budget: Budget, *, idempotent: bool) -> Verdict:
+    """`idempotent` is what was stored when the attempt began, not what is configured now."""
+    if status is Status.SENDING:
+        return decide(Indeterminate("lease_expired"), budget, idempotent=idempotent)
+    spent = budget.attempt_count >= budget.max_attempts
+    return Verdict(Status.DEAD if spent else Status.PENDING, "not_sent", "lease_expired")
+
+
+def bar_to_resending(
+    maybe_delivered: bool, target_then: str | None, target_now: str | None
+) -> Verdict | None:
+    """A message that may have arrived goes again only to the receiver that will drop the repeat."""
+    if maybe_delivered and (target_then is None or target_then != target_now):
+        return Verdict(Status.UNKNOWN, "not_sent", "idempotency_changed")
+    return None

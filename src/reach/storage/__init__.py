@@ -1,0 +1,1 @@
+"""All SQL. Each state change is one guarded write, named for its guard."""

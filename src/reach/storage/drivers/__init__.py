@@ -1,0 +1,1 @@
+"""Connections and transactions, one module per kind of database."""

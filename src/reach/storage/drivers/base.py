@@ -1,0 +1,103 @@
+"""What the rest of the storage layer needs of a database."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from sqlalchemy import Connection
+
+from reach.model.clock import Clock
+from reach.storage.statement import Compiled, DialectName, ParamStyle, Statement, select_now
+
+T = TypeVar("T")
+Row: TypeAlias = Sequence[Any]
+
+PATIENCE_SECONDS = 30  # how long one operation may take, waiting for locks included
+
+
+class Transaction(ABC):
+    """Runs statements on one connection."""
+
+    dialect: DialectName
+    style: ParamStyle
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+
+    @abstractmethod
+    async def rows(self, statement: Statement, /, **params: Any) -> Sequence[Row]: ...
+
+    @abstractmethod
+    async def count(self, statement: Statement, /, **params: Any) -> int:
+        """Run a write and return how many rows it changed."""
+
+    @abstractmethod
+    async def many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Run a statement whose parameters are all plain values, once for each row."""
+
+    async def column(self, statement: Statement, /, **params: Any) -> list[Any]:
+        return [row[0] for row in await self.rows(statement, **params)]
+
+    async def now(self) -> int:
+        return int((await self.rows(select_now))[0][0])
+
+    def _bind(self, statement: Statement, params: dict[str, Any]) -> tuple[str, Any]:
+        compiled = statement.compile(self.dialect, self.style)
+        params["fixed_now"] = self._clock.fixed_ms
+        if self.dialect != "postgresql":
+            as_list = json.dumps if self.dialect == "sqlite" else tuple
+            for name, value in params.items():
+                if type(value) is list:
+                    params[name] = as_list(value)
+        return compiled.text, self._arguments(compiled, params)
+
+    def _bind_many(
+        self, statement: Statement, rows: Iterable[Mapping[str, Any]]
+    ) -> tuple[str, list[Any]]:
+        compiled = statement.compile(self.dialect, self.style)
+        return compiled.text, [self._arguments(compiled, row) for row in rows]
+
+    def _arguments(self, compiled: Compiled, params: Mapping[str, Any]) -> Any:
+        if self.style == "numeric":
+            return [params[name] for name in compiled.names]
+        return {name: params[name] for name in compiled.names}
+
+
+# An operation awaits nothing but its transaction and changes nothing else, so it can be rerun.
+Operation: TypeAlias = Callable[[Transaction], Coroutine[Any, Any, T]]
+
+
+def run_blocking(operation: Operation[T], transaction: Transaction) -> T:
+    """Run an operation on a transaction whose methods block instead of suspending."""
+    try:
+        operation(transaction).send(None)
+    except StopIteration as finished:
+        return finished.value  # type: ignore[no-any-return]
+    raise RuntimeError("A storage operation awaited something other than its transaction")
+
+
+class Database(ABC):
+    """Opens connections on first use, and raises only `StorageError`."""
+
+    dialect: DialectName
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+
+    @abstractmethod
+    async def read(self, operation: Operation[T]) -> T: ...
+
+    @abstractmethod
+    async def write(self, operation: Operation[T], *, atomic: bool = True) -> T:
+        """Commit durably. Without `atomic`, each statement may commit by itself."""
+
+    @abstractmethod
+    def change_schema(self, change: Callable[[Connection], None]) -> None:
+        """Run `change` while no other node does. This blocks, so call it on a spare thread."""
+
+    async def listen(self, wake: Callable[[str], None]) -> None:  # noqa: B027
+        """Pass on the providers of new messages until the connection ends, where that works."""
+
+    @abstractmethod
+    async def close(self) -> None: ...

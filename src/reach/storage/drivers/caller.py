@@ -1,0 +1,108 @@
+"""The application's own transaction, which a message joins in the outbox pattern."""
+
+import asyncio
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from reach.model.calling_thread import calling_thread
+from reach.model.errors import ReachError, invalid_argument
+from reach.storage.drivers.base import Database, Operation, Row, T, Transaction, run_blocking
+from reach.storage.errors import StorageError
+from reach.storage.statement import Statement
+
+
+class _CallerTransaction(Transaction):
+    def __init__(self, database: Database, vendor: str) -> None:
+        super().__init__(database.clock)
+        self.dialect = database.dialect
+        if vendor.replace("mariadb", "mysql") != self.dialect:
+            raise invalid_argument(
+                f"`connection` is to {vendor}, but the queue is in {self.dialect}. "
+                "Both must use the same database."
+            )
+
+    def _execute(self, text: str, arguments: Any) -> tuple[Sequence[Row], int]:
+        raise NotImplementedError
+
+    async def rows(self, statement: Statement, /, **params: Any) -> Sequence[Row]:
+        return self._execute(*self._bind(statement, params))[0]
+
+    async def count(self, statement: Statement, /, **params: Any) -> int:
+        return self._execute(*self._bind(statement, params))[1]
+
+    async def many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
+        text, arguments = self._bind_many(statement, rows)
+        for row in arguments:
+            self._execute(text, row)
+
+
+class _SqlAlchemyTransaction(_CallerTransaction):
+    style = "named"
+
+    def __init__(self, database: Database, connection: sa.Connection) -> None:
+        super().__init__(database, connection.dialect.name)
+        self._connection = connection
+
+    def _execute(self, text: str, arguments: Any) -> tuple[Sequence[Row], int]:
+        result = self._connection.execute(sa.text(text), arguments)
+        return (result.all() if result.returns_rows else []), result.rowcount
+
+
+class _DjangoTransaction(_CallerTransaction):
+    style = "pyformat"
+
+    def __init__(self, database: Database, connection: Any) -> None:
+        super().__init__(database, connection.vendor)
+        self._connection = connection
+
+    def _execute(self, text: str, arguments: Any) -> tuple[Sequence[Row], int]:
+        # Not cursor(): with DEBUG on, that one logs the parameters.
+        self._connection.ensure_connection()
+        with self._connection.make_cursor(self._connection.create_cursor()) as cursor:
+            cursor.execute(text, arguments)
+            return (cursor.fetchall() if cursor.description else []), cursor.rowcount
+
+
+async def run_in_callers_transaction(
+    database: Database, connection: Any, operation: Operation[T]
+) -> T:
+    run = functools.partial(_run, database, operation)
+    submit = calling_thread.get()
+    if callable(getattr(connection, "registry", None)):
+        # A scoped session. Its scope is the caller's thread or task, so it is opened there.
+        connection = await asyncio.wrap_future(submit(connection)) if submit else connection()
+    if hasattr(connection, "run_sync"):
+        if submit:
+            raise invalid_argument("An async `connection` needs AsyncReach, not Reach.")
+        return await connection.run_sync(run)  # type: ignore[no-any-return]
+    if submit:
+        return await asyncio.wrap_future(submit(lambda: run(connection)))  # type: ignore[no-any-return]
+    return run(connection)
+
+
+def _run(database: Database, operation: Operation[T], connection: Any) -> T:
+    try:
+        return run_blocking(operation, _join(database, connection))
+    except ReachError:
+        raise
+    except Exception as error:
+        # The application's engine puts the parameters, and so the message, in its errors.
+        raise StorageError(
+            type(error).__name__,
+            "Roll back, and check that `connection` is open and to the queue's database.",
+        ) from None
+
+
+def _join(database: Database, connection: Any) -> Transaction:
+    if hasattr(connection, "in_atomic_block"):
+        return _DjangoTransaction(database, connection)
+    if hasattr(connection, "get_bind"):
+        connection = connection.connection()
+    if not isinstance(connection, sa.Connection):
+        raise invalid_argument(
+            "`connection` must be a SQLAlchemy connection or session, or a Django connection."
+        )
+    return _SqlAlchemyTransaction(database, connection)

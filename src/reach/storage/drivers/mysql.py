@@ -1,0 +1,185 @@
+"""MySQL and MariaDB through asyncmy."""
+
+import asyncio
+import ssl
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from reach.model.clock import Clock
+from reach.model.errors import config_error, import_extra
+from reach.storage.drivers.base import PATIENCE_SECONDS, Operation, Row, T
+from reach.storage.drivers.server import CONNECT_SECONDS, ServerConnection, ServerDatabase
+from reach.storage.errors import (
+    CHECK_CONNECTION,
+    CHECK_LOGIN,
+    CHECK_SCHEMA,
+    TRY_AGAIN,
+    StorageError,
+)
+from reach.storage.statement import Statement
+
+_LOGIN_ERRORS = {1044, 1045, 1049, 1698}
+_BUSY_ERRORS = {1021, 1040, 1114, 1205, 1213, 1290}
+_SHUTDOWN_ERRORS = {1053, 1152, 1158, 1159, 1160, 1161, 1180, 1317, 1927, 4031}
+_SCHEMA_LOCK = "CONCAT('reach:', MD5(DATABASE()))"
+_SETUP = (
+    # Under REPEATABLE READ a claim's gap locks would block every enqueue.
+    "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+    "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', sql_notes = 0",
+)
+
+
+class _MysqlConnection(ServerConnection):
+    dialect = "mysql"
+    style = "pyformat"
+
+    def __init__(self, raw: Any, clock: Clock, max_packet: int) -> None:
+        super().__init__(clock)
+        self._raw, self._cursor, self._max_packet = raw, raw.cursor(), max_packet
+
+    async def rows(self, statement: Statement, /, **params: Any) -> Sequence[Row]:
+        await self._cursor.execute(*self._bind(statement, params))
+        return await self._cursor.fetchall()  # type: ignore[no-any-return]
+
+    async def count(self, statement: Statement, /, **params: Any) -> int:
+        await self._cursor.execute(*self._bind(statement, params))
+        return int(self._cursor.rowcount)
+
+    async def many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
+        text, arguments = self._bind_many(statement, rows)
+        for row in arguments:
+            self._refuse_oversize(text, row)
+        await self._cursor.executemany(text, arguments)
+
+    def _refuse_oversize(self, text: str, row: dict[str, Any]) -> None:
+        """The server would just hang up, which looks like a commit in doubt."""
+        length = sum(len(value) for value in row.values() if isinstance(value, str | bytes))
+        if length * 4 + len(text) < self._max_packet:
+            return
+        if len(self._cursor.mogrify(text, row).encode(errors="replace")) >= self._max_packet:
+            raise StorageError(
+                "the message is larger than max_allowed_packet",
+                "Set the server's max_allowed_packet to 64M, or send less.",
+            )
+
+    async def run(self, operation: Operation[T], atomic: bool) -> T:
+        if not atomic:
+            return await operation(self)
+        await self._raw.begin()
+        result = await operation(self)
+        await self._raw.commit()
+        return result
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._raw.connected)
+
+    def abort(self) -> None:
+        self._raw.close()
+
+    async def close(self) -> None:
+        await self._raw.ensure_closed()
+
+
+class MysqlDatabase(ServerDatabase):
+    dialect = "mysql"
+
+    def __init__(self, url: str, clock: Clock) -> None:
+        super().__init__(clock)
+        self._asyncmy = import_extra("asyncmy", "mysql")
+        self._options = _connect_options(url)
+
+    def change_schema(self, change: Callable[[sa.Connection], None]) -> None:
+        def locked(connection: sa.Connection) -> None:
+            connection.exec_driver_sql(_SETUP[0])
+            # The lock ends with the connection.
+            wait = f"SELECT GET_LOCK({_SCHEMA_LOCK}, {10 * PATIENCE_SECONDS})"
+            if not connection.exec_driver_sql(wait).scalar():
+                raise StorageError("another node is changing the schema", TRY_AGAIN)
+            change(connection)
+            connection.commit()
+
+        self._with_sqlalchemy("mysql+asyncmy://", self._open, locked)
+
+    async def _open(self, **options: Any) -> Any:
+        async with asyncio.timeout(CONNECT_SECONDS):
+            return await self._asyncmy.connect(**self._options, **options)
+
+    async def _connect(self) -> ServerConnection:
+        raw = await self._open(autocommit=True)
+        try:
+            cursor = raw.cursor()
+            for statement in (*_SETUP, "SELECT @@max_allowed_packet"):
+                await cursor.execute(statement)
+            return _MysqlConnection(raw, self.clock, (await cursor.fetchone())[0])
+        except BaseException:
+            raw.close()
+            raise
+
+    def _translate(self, error: BaseException) -> StorageError | None:
+        if not isinstance(error, OSError | EOFError | self._asyncmy.errors.MySQLError):
+            return None
+        number = 0
+        if not isinstance(error, OSError) and error.args and isinstance(error.args[0], int):
+            number = error.args[0]
+        cause = f"MySQL error {number}" if number else type(error).__name__
+        if not number or 2000 <= number < 3000 or number in _SHUTDOWN_ERRORS:
+            return StorageError(cause, CHECK_CONNECTION, transient=True, in_doubt=True)
+        if number in _BUSY_ERRORS:
+            return StorageError(cause, TRY_AGAIN, transient=True)
+        return StorageError(cause, CHECK_LOGIN if number in _LOGIN_ERRORS else CHECK_SCHEMA)
+
+
+def _connect_options(text: str) -> dict[str, Any]:
+    try:
+        url = sa.make_url(text)
+    except (ValueError, sa.exc.ArgumentError):
+        url = None
+    if url is None or not url.database:
+        raise config_error(
+            "database: the URL cannot be read. Write mysql://user:password@host:3306/name, "
+            "with special characters percent-encoded."
+        )
+    query = {
+        key.lower().replace("-", "").replace("_", ""): str(value)
+        for key, value in url.query.items()
+    }
+    options = {
+        "host": url.host or "localhost",
+        "port": url.port or 3306,
+        "user": url.username,
+        "password": (url.password or "").encode(),
+        "database": url.database,
+        "charset": "utf8mb4",
+        "unix_socket": query.pop("unixsocket", None),
+        "ssl": _tls(query),
+    }
+    if unknown := query.keys() - {"charset", "reconnect"}:
+        raise config_error(
+            f"database: the URL option {min(unknown)!r} is not known. "
+            "Use ssl-mode, ssl-ca, ssl-cert, ssl-key or unix_socket."
+        )
+    return options
+
+
+def _tls(query: dict[str, str]) -> ssl.SSLContext | None:
+    """Take the TLS options out of `query`, in the spellings that hosting providers print."""
+    modes = [query.pop(key) for key in ("sslmode", "sslaccept", "ssl") if key in query]
+    authority, certificate, key = (query.pop(f"ssl{name}", None) for name in ("ca", "cert", "key"))
+    mode = modes[0].lower().replace("-", "_") if modes else "verify_ca" if authority else "disabled"
+    if mode in ("disabled", "disable", "false"):
+        return None
+    try:
+        context = ssl.create_default_context(cafile=authority)
+        if certificate:
+            context.load_cert_chain(certificate, key)
+    except OSError as error:
+        raise config_error(f"database: a TLS file cannot be read ({error.strerror}).") from None
+    # Any other word gets the strictest check.
+    if mode in ("required", "require", "preferred", "verify_ca"):
+        context.check_hostname = False
+        if mode != "verify_ca" and not authority:
+            context.verify_mode = ssl.CERT_NONE
+    return context

@@ -1,0 +1,195 @@
+"""PostgreSQL through asyncpg, directly or behind a transaction pooler such as PgBouncer."""
+
+import asyncio
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+import sqlalchemy as sa
+
+from reach.model.clock import Clock
+from reach.model.errors import config_error, import_extra
+from reach.storage.drivers.base import PATIENCE_SECONDS, Operation, Row, T
+from reach.storage.drivers.server import CONNECT_SECONDS, ServerConnection, ServerDatabase
+from reach.storage.errors import (
+    CHECK_CONNECTION,
+    CHECK_LOGIN,
+    CHECK_SCHEMA,
+    TRY_AGAIN,
+    StorageError,
+)
+from reach.storage.statement import Statement
+
+WAKE_CHANNEL = "hai_reach_wake"
+_SCHEMA_LOCK = int.from_bytes(b"reach")
+# Options that hosting providers print for other clients. asyncpg would send them as settings.
+_FOREIGN_OPTIONS = {
+    "channel_binding",
+    "connect_timeout",
+    "connection_limit",
+    "pgbouncer",
+    "pool_timeout",
+    "schema",
+    "supa",
+}
+# A queue's statistics are always stale, and every statement here has an index that is right.
+_SETTINGS = (
+    "enable_seqscan = off",
+    "enable_bitmapscan = off",
+    "jit = off",
+    "plan_cache_mode = force_generic_plan",
+    # A frozen worker must not keep its row locks.
+    f"idle_in_transaction_session_timeout = '{PATIENCE_SECONDS}s'",
+)
+
+
+def _session_setup(local: bool) -> str:
+    durable = (
+        f"SELECT set_config('synchronous_commit', 'on', {local}) "
+        "WHERE current_setting('synchronous_commit') = 'off'"
+    )
+    return "; ".join([*(f"SET {'LOCAL ' * local}{setting}" for setting in _SETTINGS), durable])
+
+
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_BEGIN_POOLED = f"{_BEGIN}; {_session_setup(local=True)}"
+_SETUP_DIRECT = f"SET default_transaction_isolation = 'read committed'; {_session_setup(False)}"
+
+
+class _PostgresConnection(ServerConnection):
+    dialect = "postgresql"
+    style = "numeric"
+
+    def __init__(self, raw: Any, clock: Clock, pooled: bool) -> None:
+        super().__init__(clock)
+        self._raw, self._pooled = raw, pooled
+
+    async def rows(self, statement: Statement, /, **params: Any) -> Sequence[Row]:
+        text, arguments = self._bind(statement, params)
+        return await self._raw.fetch(text, *arguments)  # type: ignore[no-any-return]
+
+    async def count(self, statement: Statement, /, **params: Any) -> int:
+        text, arguments = self._bind(statement, params)
+        return int((await self._raw.execute(text, *arguments)).rpartition(" ")[2])
+
+    async def many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
+        await self._raw.executemany(*self._bind_many(statement, rows))
+
+    async def run(self, operation: Operation[T], atomic: bool) -> T:
+        # Outside a transaction a pooler may prepare on one server connection and run on another.
+        if not (atomic or self._pooled):
+            return await operation(self)
+        await self._raw.execute(_BEGIN_POOLED if self._pooled else _BEGIN)
+        result = await operation(self)
+        await self._raw.execute("COMMIT")
+        return result
+
+    @property
+    def is_open(self) -> bool:
+        return not self._raw.is_closed()
+
+    def abort(self) -> None:
+        self._raw.terminate()
+
+    async def close(self) -> None:
+        await self._raw.close()
+
+
+class PostgresDatabase(ServerDatabase):
+    dialect = "postgresql"
+
+    def __init__(self, url: str, clock: Clock) -> None:
+        super().__init__(clock)
+        self._asyncpg = import_extra("asyncpg", "postgres")
+        address, _, query = url.partition("://")[2].partition("?")
+        options = dict(parse_qsl(query))
+        self._pooled = True if options.get("pgbouncer") == "true" else None
+        if options.get("schema", "public") != "public":
+            options["search_path"] = options["schema"]
+        if "ssl" in options:
+            mode = options.pop("ssl")
+            options["sslmode"] = {"true": "require", "false": "disable"}.get(mode, mode)
+        kept = {key: value for key, value in options.items() if key not in _FOREIGN_OPTIONS}
+        self._dsn = f"postgresql://{address}?{urlencode(kept)}"
+
+    async def listen(self, wake: Callable[[str], None]) -> None:
+        if self._pooled:
+            return
+        raw = None
+        try:
+            raw = await self._open()
+            ended = asyncio.Event()
+            raw.add_termination_listener(lambda _: ended.set())
+            await raw.add_listener(WAKE_CHANNEL, lambda *notice: wake(notice[-1]))
+            await ended.wait()
+        except Exception as error:
+            raise self._translate(error) or error from None
+        finally:
+            if raw:
+                raw.terminate()
+
+    def change_schema(self, change: Callable[[sa.Connection], None]) -> None:
+        async def connect() -> Any:
+            return await self._open(
+                statement_cache_size=0, connection_class=self._uniquely_naming_connection()
+            )
+
+        def locked(connection: sa.Connection) -> None:
+            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
+            change(connection)
+            connection.commit()
+
+        self._with_sqlalchemy("postgresql+asyncpg://", connect, locked)
+
+    def _uniquely_naming_connection(self) -> type:
+        """SQLAlchemy names its prepared statements, and behind a pooler the names would clash."""
+        base = self._asyncpg.Connection
+
+        def prepare(connection: Any, query: str, *, name: str | None = None) -> Any:
+            return base.prepare(connection, query, name=f"reach_{uuid.uuid4().hex}")
+
+        return type("Connection", (base,), {"prepare": prepare})
+
+    async def _open(self, **options: Any) -> Any:
+        try:
+            return await self._asyncpg.connect(self._dsn, timeout=CONNECT_SECONDS, **options)
+        except ValueError:
+            raise config_error(
+                "database: the URL cannot be read. Write postgresql://user:password@host:5432/name"
+                ", with special characters percent-encoded, and check its options."
+            ) from None
+
+    async def _connect(self) -> ServerConnection:
+        if self._pooled is None:
+            self._pooled = await self._behind_pooler()
+        if self._pooled:
+            return _PostgresConnection(await self._open(statement_cache_size=0), self.clock, True)
+        raw = await self._open(statement_cache_size=500, max_cached_statement_lifetime=0)
+        try:
+            await raw.execute(_SETUP_DIRECT)
+        except BaseException:
+            raw.terminate()
+            raise
+        return _PostgresConnection(raw, self.clock, False)
+
+    async def _behind_pooler(self) -> bool:
+        """A pooler makes up the process id that it announces."""
+        raw = await self._open(statement_cache_size=0)
+        try:
+            async with raw.transaction():
+                return bool(await raw.fetchval("SELECT pg_backend_pid()") != raw.get_server_pid())
+        finally:
+            raw.terminate()
+
+    def _translate(self, error: BaseException) -> StorageError | None:
+        cause, state = type(error).__name__, getattr(error, "sqlstate", None) or ""
+        broken = (OSError, self._asyncpg.InterfaceError, self._asyncpg.InternalClientError)
+        if state[:2] in ("08", "57", "58", "XX") or (not state and isinstance(error, broken)):
+            return StorageError(cause, CHECK_CONNECTION, transient=True, in_doubt=True)
+        if state[:2] in ("25", "40", "53", "55"):
+            return StorageError(cause, TRY_AGAIN, transient=True)
+        if state:
+            return StorageError(cause, CHECK_LOGIN if state[:2] in ("28", "3D") else CHECK_SCHEMA)
+        return None

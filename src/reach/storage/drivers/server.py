@@ -1,0 +1,119 @@
+"""What databases reached over a network share: a small pool, deadlines, and doubt."""
+
+import asyncio
+import time
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from reach.model.clock import Clock
+from reach.model.errors import ReachError
+from reach.storage.drivers.base import PATIENCE_SECONDS, Database, Operation, T, Transaction
+from reach.storage.errors import StorageError
+
+POOL_SIZE = 8
+CONNECT_SECONDS = 10
+_IDLE_SECONDS = 120  # firewalls drop idle connections without a word
+
+
+class ServerConnection(Transaction):
+    @abstractmethod
+    async def run(self, operation: Operation[T], atomic: bool) -> T: ...
+
+    @property
+    @abstractmethod
+    def is_open(self) -> bool: ...
+
+    @abstractmethod
+    def abort(self) -> None:
+        """Drop the connection at once, which rolls back whatever it had begun."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+
+class ServerDatabase(Database):
+    def __init__(self, clock: Clock) -> None:
+        super().__init__(clock)
+        self._idle: list[tuple[ServerConnection, float]] = []
+        self._slots = asyncio.Semaphore(POOL_SIZE)
+        self._closed = False
+
+    @abstractmethod
+    async def _connect(self) -> ServerConnection: ...
+
+    @abstractmethod
+    def _translate(self, error: BaseException) -> StorageError | None:
+        """Our words for a driver's error, or None if it is a bug and not the database's doing."""
+
+    async def read(self, operation: Operation[T]) -> T:
+        try:
+            return await self.write(operation, atomic=False)
+        except StorageError as error:
+            if not error.in_doubt or error.cause == "TimeoutError":
+                raise
+        return await self.write(operation, atomic=False)  # the pooled connection was stale
+
+    async def write(self, operation: Operation[T], *, atomic: bool = True) -> T:
+        if self._closed:
+            raise StorageError("closed", "Reach was closed during the call.")
+        connection = None
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS), self._slots:
+                connection = self._take_idle() or await self._connect()
+                result = await connection.run(operation, atomic)
+        except BaseException as error:
+            if connection:
+                connection.abort()
+            known = None if isinstance(error, ReachError) else self._translate(error)
+            if known is None:
+                raise
+            if known.in_doubt:
+                self._abort_idle()
+            known.in_doubt &= connection is not None
+            raise known from None
+        if self._closed:
+            connection.abort()
+        else:
+            self._idle.append((connection, time.monotonic()))
+        return result
+
+    async def close(self) -> None:
+        self._closed = True
+        idle, self._idle = self._idle, []
+        closing = (asyncio.wait_for(connection.close(), 1) for connection, _ in idle)
+        await asyncio.gather(*closing, return_exceptions=True)
+        for connection, _ in idle:
+            connection.abort()
+
+    def _take_idle(self) -> ServerConnection | None:
+        while self._idle:
+            connection, since = self._idle.pop()
+            if connection.is_open and time.monotonic() - since < _IDLE_SECONDS:
+                return connection
+            connection.abort()
+        return None
+
+    def _abort_idle(self) -> None:
+        while self._idle:
+            self._idle.pop()[0].abort()
+
+    def _with_sqlalchemy(
+        self,
+        url: str,
+        connect: Callable[[], Awaitable[Any]],
+        work: Callable[[sa.Connection], None],
+    ) -> None:
+        async def run() -> None:
+            engine = create_async_engine(url, async_creator=connect, poolclass=sa.NullPool)
+            async with engine.connect() as connection:
+                await connection.run_sync(work)
+
+        try:
+            asyncio.run(run())
+        except Exception as error:
+            cause: BaseException = getattr(error, "orig", None) or error
+            raise self._translate(cause.__cause__ or cause) or error from None

@@ -1,0 +1,26 @@
+"""Database failures, in words that hold no stored value."""
+
+from reach.model.errors import ErrorCode, ReachError
+
+
+class StorageError(ReachError):
+    """`transient`: the same call may work again. `in_doubt`: it may have been committed."""
+
+    def __init__(
+        self, cause: str, advice: str, *, transient: bool = False, in_doubt: bool = False
+    ) -> None:
+        super().__init__(ErrorCode.SEND_FAILED, f"The database failed ({cause}). {advice}")
+        self.cause = cause
+        self.transient = transient
+        self.in_doubt = in_doubt
+
+    @property
+    def affects_everyone(self) -> bool:
+        """Whether the cause lies with the database, and not with one of the rows written."""
+        return self.transient or self.in_doubt or self.cause == "SQLITE_BUSY"
+
+
+CHECK_SCHEMA = "Run `reach db status`, and check the database user's rights and the server's log."
+CHECK_CONNECTION = "Check that it is running, and the host, port and TLS options in `database`."
+CHECK_LOGIN = "Check the user, the password and the database name in `database`."
+TRY_AGAIN = "Try again."

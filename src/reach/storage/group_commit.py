@@ -1,0 +1,84 @@
+"""Whatever arrives during one commit forms the next, so there is no timer to wait for."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
+
+from reach.storage.errors import StorageError
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+MAX_GROUP_ITEMS = 1000
+MAX_GROUP_BYTES = 2 * 1024 * 1024
+
+
+class GroupCommit(Generic[Item, Answer]):
+    def __init__(self, write: Callable[[list[Item]], Awaitable[Sequence[Answer]]]) -> None:
+        self._write = write
+        self._loop = asyncio.get_running_loop()
+        self._waiting: deque[tuple[Item, asyncio.Future[Answer], int]] = deque()
+        self._writer: asyncio.Task[None] | None = None
+
+    def submit(self, item: Item, size: int = 0) -> asyncio.Future[Answer]:
+        future = self._loop.create_future()
+        self._waiting.append((item, future, size))
+        if self._writer is None:
+            self._writer = self._loop.create_task(self._write_all())
+        return future
+
+    async def close(self, seconds: float) -> None:
+        """Let what was submitted finish, and fail whatever takes longer than `seconds`."""
+        if writer := self._writer:
+            await asyncio.wait([writer], timeout=seconds)
+            writer.cancel()
+            await asyncio.wait([writer])
+
+    async def _write_all(self) -> None:
+        group: list[tuple[Item, asyncio.Future[Answer]]] = []
+        try:
+            while self._waiting:
+                if group := self._next_group():
+                    await self._commit(group)
+        except asyncio.CancelledError:
+            cut_off = StorageError("closed", "Reach was closed during the call.", in_doubt=True)
+            _fail([waiter[1] for waiter in (*group, *self._waiting)], cut_off)
+            self._waiting.clear()
+            raise
+        finally:
+            self._writer = None
+
+    def _next_group(self) -> list[tuple[Item, asyncio.Future[Answer]]]:
+        group: list[tuple[Item, asyncio.Future[Answer]]] = []
+        room = MAX_GROUP_BYTES
+        while self._waiting and len(group) < MAX_GROUP_ITEMS:
+            room -= self._waiting[0][2]
+            if room < 0 and group:
+                break
+            item, future, _ = self._waiting.popleft()
+            if not future.cancelled():
+                group.append((item, future))
+        return group
+
+    async def _commit(self, group: list[tuple[Item, asyncio.Future[Answer]]]) -> None:
+        try:
+            answers = await self._write([item for item, _ in group])
+        except Exception as error:
+            shared = isinstance(error, StorageError) and error.affects_everyone
+            if shared or len(group) == 1:
+                _fail([future for _, future in group], error)
+            else:
+                # One bad item must not fail its neighbours.
+                await self._commit(group[: len(group) // 2])
+                await self._commit(group[len(group) // 2 :])
+        else:
+            for (_, future), answer in zip(group, answers, strict=True):
+                if not future.done():
+                    future.set_result(answer)
+
+
+def _fail(futures: list[asyncio.Future[Answer]], error: Exception) -> None:
+    for future in futures:
+        if not future.done():
+            future.set_exception(error)

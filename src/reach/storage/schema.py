@@ -1,0 +1,159 @@
+"""The tables as they are today. A change here needs a migration."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    MetaData,
+    Table,
+    false,
+    text,
+)
+
+from reach.storage.column_types import (
+    BYTES,
+    LONG_TEXT,
+    TABLE_OPTIONS,
+    TIMESTAMP,
+    ExactText,
+)
+
+VERSION = "0001"
+VERSION_TABLE = "hai_reach_schema_version"
+MAX_STORED_INTEGER = 2**53 - 1
+URGENT_OFFSET = 10_000  # added to an urgent message's priority, so one column orders the queue
+
+metadata = MetaData()
+
+send_log = Table(
+    "hai_reach_send_log",
+    metadata,
+    Column("queue_id", ExactText(36), primary_key=True),
+    Column("status", ExactText(16), nullable=False),
+    Column("provider", ExactText(190), nullable=False),
+    Column("priority", BigInteger, nullable=False, server_default=text("0")),
+    Column("attempt_count", BigInteger, nullable=False, server_default=text("0")),
+    Column("max_attempts", BigInteger, nullable=False),
+    Column("retry_delay_ms", BigInteger, nullable=False),
+    Column("max_retry_delay_ms", BigInteger, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Column("next_attempt_at", BigInteger),  # set exactly while pending
+    Column("locked_until", BigInteger),  # set exactly while processing or sending
+    Column("expires_at", BigInteger),
+    Column("lease_token", ExactText(32)),
+    Column("idempotent_target", ExactText(64)),
+    Column("maybe_delivered", Boolean, nullable=False, server_default=false()),
+    Column("is_sensitive", Boolean, nullable=False, server_default=false()),
+    Column("last_failure", ExactText(255)),
+    Column("message_id", ExactText(255)),
+    Column("timezone", ExactText(64)),
+    Column("held_zone", ExactText(64)),  # set while quiet hours hold it; "" is the default zone
+    Column("dedupe_hash", ExactText(64)),
+    Column("batch", ExactText(190)),
+    Column("fallback_of", ExactText(36)),
+    Column("fallback_to", ExactText(36)),
+    Column("trace_context", ExactText(255)),
+    Column("attachment_count", BigInteger, nullable=False, server_default=text("0")),
+    # Content comes last, so that SQLite reads the state without paging through it.
+    Column("template", ExactText(190)),
+    Column("to_addr", LONG_TEXT, nullable=False),
+    Column("subject", LONG_TEXT),
+    Column("body", LONG_TEXT),
+    Column("html", LONG_TEXT),
+    Column("vars_json", LONG_TEXT),
+    Column("extra_json", LONG_TEXT),
+    Column("envelope_json", LONG_TEXT),
+    Column("fallback_json", LONG_TEXT),
+    Index("hai_reach_by_status", "status", "created_at", "queue_id"),
+    **TABLE_OPTIONS,
+)
+
+attempts = Table(
+    "hai_reach_attempt",
+    metadata,
+    Column("queue_id", ExactText(36), primary_key=True),
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    Column("attempt", BigInteger, nullable=False),
+    Column("recorded_at", BigInteger, nullable=False),
+    Column("outcome", ExactText(32), nullable=False),
+    Column("failure", ExactText(255)),
+    Column("maybe_delivered", Boolean, nullable=False),
+    Column("message_id", ExactText(255)),
+    **TABLE_OPTIONS,
+)
+
+attachments = Table(
+    "hai_reach_attachment",
+    metadata,
+    Column("queue_id", ExactText(36), primary_key=True),
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    Column("filename", LONG_TEXT, nullable=False),
+    Column("content_type", LONG_TEXT),
+    Column("content_id", LONG_TEXT),
+    Column("content", BYTES, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+templates = Table(
+    "hai_reach_template",
+    metadata,
+    Column("name", ExactText(190), primary_key=True),
+    Column("provider", ExactText(190), nullable=False),
+    Column("created_at", TIMESTAMP, nullable=False),
+    Column("updated_at", TIMESTAMP, nullable=False),
+    Column("subject", LONG_TEXT),
+    Column("body", LONG_TEXT, nullable=False),
+    Column("html", LONG_TEXT),
+    Column("options_json", LONG_TEXT),
+    **TABLE_OPTIONS,
+)
+
+workers = Table(
+    "hai_reach_worker",
+    metadata,
+    Column("worker_id", ExactText(190), primary_key=True),
+    Column("provider", ExactText(190), primary_key=True),
+    Column("concurrency", BigInteger, nullable=False),
+    Column("seen_at", BigInteger, nullable=False),
+    Column("alive_until", BigInteger, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+rates = Table(
+    "hai_reach_rate",
+    metadata,
+    Column("provider", ExactText(190), primary_key=True),
+    Column("buckets_json", LONG_TEXT, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+# Name, columns, the columns that must be set for a row to be indexed, and uniqueness.
+_SPARSE_INDEXES: list[tuple[str, list[str], list[str], bool]] = [
+    ("hai_reach_due", ["provider", "priority", "next_attempt_at"], ["next_attempt_at"], False),
+    ("hai_reach_expiring", ["expires_at"], ["expires_at", "next_attempt_at"], False),
+    ("hai_reach_held", ["held_zone", "provider", "next_attempt_at"], ["held_zone"], False),
+    ("hai_reach_by_batch", ["batch"], ["batch"], False),
+    ("hai_reach_dedupe", ["dedupe_hash"], ["dedupe_hash"], True),
+]
+
+
+def declared_schema(dialect: str) -> MetaData:
+    """The tables with the indexes that this kind of database gets."""
+    declared = MetaData()
+    for table in metadata.sorted_tables:
+        table.to_metadata(declared)
+    columns = declared.tables[send_log.name].c
+    for name, keys, present, unique in _SPARSE_INDEXES:
+        options: dict[str, Any] = {}
+        if dialect != "mysql":
+            where = " AND ".join(f"{column} IS NOT NULL" for column in present)
+            options[f"{dialect}_where"] = text(where)
+        elif "next_attempt_at" in present:
+            # MySQL has no partial indexes, so the status keeps finished rows out of the way.
+            keys = ["status", *keys]
+        Index(name, *(columns[key] for key in keys), unique=unique, **options)
+    return declared
