@@ -63,9 +63,7 @@ class SmtpReceiver:
     body it can also be `HOLD`. `mails` has every body that arrived, whatever the answer was.
     """
 
-    def __init__(
-        self, *, tls=None, auth=None, smtputf8=False, idle_timeout=300, pipelining=False, port=0
-    ):
+    def __init__(self, *, tls=None, auth=None, smtputf8=False, idle_timeout=300, port=0):
         self.mails = []
         self.logins = []
         self.refuse = {}
@@ -73,7 +71,7 @@ class SmtpReceiver:
         self.connections = 0
         self.port = port
         self.ca_file = None
-        self._tls, self._auth, self._pipelining = tls, auth, pipelining
+        self._tls, self._auth = tls, auth
         self._options = {"enable_SMTPUTF8": smtputf8, "timeout": idle_timeout}
         self._mail_script, self._rcpt_script, self._data_script = deque(), deque(), deque()
         self._sessions = set()
@@ -128,11 +126,8 @@ class SmtpReceiver:
     def open_connections(self):
         return len(self._sessions)
 
-    async def handle_EHLO(self, server, session, envelope, hostname, responses):
-        session.host_name = hostname
-        if self._pipelining:
-            responses.insert(1, "250-PIPELINING")
-        return responses
+    def close_connections(self):
+        self._run(self._close_connections())
 
     async def handle_MAIL(self, server, session, envelope, address, options):
         if self._auth and not session.authenticated:
@@ -205,12 +200,15 @@ class SmtpReceiver:
         self._server = await self._loop.create_server(session, "127.0.0.1", self.port, ssl=implicit)
         self.port = self._server.sockets[0].getsockname()[1]
 
-    async def _stop(self):
-        self._server.close()
+    async def _close_connections(self):
         for session in list(self._sessions):
             if session.transport:
                 session.transport.abort()
         await asyncio.sleep(0)
+
+    async def _stop(self):
+        self._server.close()
+        await self._close_connections()
         tasks = asyncio.all_tasks() - {asyncio.current_task()}
         for task in tasks:
             task.cancel()

@@ -1,1 +1,26 @@
-"""One module per service."""
+"""One module per service, and what a provider in another package needs.
+
+For an HTTP service, subclass `reach.providers.http.HttpProvider`. It is not imported here, so that
+an application that sends only mail never loads aiohttp.
+"""
+
+from reach.model.errors import ErrorCode, ReachError
+from reach.model.message import Message
+from reach.model.outcome import Accepted, Indeterminate, NotSent, Outcome, Refused
+from reach.model.settings import SecretUrl
+from reach.providers.base import Provider, ProviderSettings, Transmission
+
+__all__ = [
+    "Accepted",
+    "ErrorCode",
+    "Indeterminate",
+    "Message",
+    "NotSent",
+    "Outcome",
+    "Provider",
+    "ProviderSettings",
+    "ReachError",
+    "Refused",
+    "SecretUrl",
+    "Transmission",
+]

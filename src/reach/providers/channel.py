@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
-from reach.model.errors import invalid_argument
+from reach.model.errors import ErrorCode, ReachError, invalid_argument
 from reach.model.message import EMAIL_FEATURES, Message
 from reach.model.outcome import Accepted, Indeterminate, NotSent, Outcome
 from reach.model.rate import RateLimit
@@ -17,6 +17,7 @@ from reach.providers.base import Provider, ProviderSettings, Transmission
 log = logging.getLogger(__name__)
 
 MAX_LABEL_LENGTH = 255
+_INVALID_MESSAGE = (ErrorCode.INVALID_RECIPIENT, ErrorCode.INVALID_ARGUMENT)
 _RAISE_TIMEOUT = "Check that the service is up, or raise the provider's `timeout`."
 
 
@@ -100,6 +101,9 @@ class Channel:
         except TimeoutError:
             return NotSent("timeout", hint=_RAISE_TIMEOUT)
         except Exception as error:
+            # It was valid when queued, but the provider of that name has changed since.
+            if isinstance(error, ReachError) and error.code in _INVALID_MESSAGE:
+                return NotSent("invalid_message", permanent=True, hint=error.message)
             return NotSent(self._log_exception("preparing", error))
 
     async def _transmit(self, transmission: Transmission, seconds: float) -> Outcome:

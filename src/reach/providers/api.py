@@ -1,0 +1,130 @@
+"""A webhook: the message as JSON, sent to one configured URL."""
+
+import base64
+import hmac
+import time
+from typing import Any, Literal, Self
+from urllib.parse import unquote_to_bytes, urlsplit
+
+from multidict import CIMultiDict
+from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic_core import to_json
+
+from reach.model.message import Message
+from reach.model.outcome import Accepted, Outcome
+from reach.providers.base import ProviderSettings
+from reach.providers.http import (
+    JSON_HEADERS,
+    HttpProvider,
+    HttpReply,
+    HttpRequest,
+    HttpUrl,
+    exact_url,
+)
+from reach.providers.network import HEADER_NAME
+
+_FIELDS = ("to", "subject", "body", "html", "template", "vars", "extra")
+_ACCEPTED = Accepted()
+
+
+class ApiSettings(ProviderSettings):
+    url: HttpUrl
+    method: Literal["POST", "PUT"] = "POST"
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    idempotent: bool = False
+    signing_secret: SecretStr | None = None
+    ca_file: str | None = None
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _in_any_case(cls, method: Any) -> Any:
+        return method.upper() if isinstance(method, str) else method
+
+    @field_validator("headers")
+    @classmethod
+    def _sendable(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        for name, value in headers.items():
+            if not HEADER_NAME.fullmatch(name):
+                raise ValueError("a header's name takes letters, digits and hyphens")
+            if not value.get_secret_value().strip().isprintable():
+                raise ValueError(f"the value of {name} has a line break or control character")
+        return headers
+
+    @field_validator("signing_secret")
+    @classmethod
+    def _decodable(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret is not None:
+            _signing_key(secret)
+        return secret
+
+    @model_validator(mode="after")
+    def _headers_leave_ours_alone(self) -> Self:
+        ours = ["content-length", "transfer-encoding"]
+        if self.idempotent:
+            ours.append("idempotency-key")
+        if self.signing_secret:
+            ours += ["webhook-id", "webhook-timestamp", "webhook-signature"]
+        if _basic_auth(self.url):
+            ours.append("authorization")
+        for name in self.headers:
+            if name.lower() in ours:
+                raise ValueError(f"remove {name} from headers: with these settings Reach sets it")
+        return self
+
+
+class ApiProvider(HttpProvider[ApiSettings]):
+    settings_model = ApiSettings
+    features = frozenset({"html"})
+
+    def __init__(self, settings: ApiSettings) -> None:
+        super().__init__(settings, exact_url(settings.url.get_secret_value()), settings.ca_file)
+        self.method = settings.method
+        self._key = _signing_key(settings.signing_secret) if settings.signing_secret else None
+        self._headers = CIMultiDict(JSON_HEADERS)
+        for name, value in settings.headers.items():
+            self._headers[name] = value.get_secret_value().strip()
+        if authorization := _basic_auth(settings.url):
+            self._headers["Authorization"] = authorization
+
+    @property
+    def idempotent_target(self) -> str | None:
+        return f"{self.method} {self.url}" if self.settings.idempotent else None
+
+    def build(self, message: Message, delivery_id: str) -> HttpRequest:
+        payload = {name: value for name in _FIELDS if (value := getattr(message, name)) is not None}
+        headers = self._headers.copy()
+        if self.settings.idempotent:
+            payload["idempotencyKey"] = headers["Idempotency-Key"] = delivery_id
+        body = to_json(payload, inf_nan_mode="null", fallback=dict)
+        if self._key:
+            now = str(int(time.time()))
+            digest = hmac.digest(self._key, f"{delivery_id}.{now}.".encode() + body, "sha256")
+            headers["webhook-id"] = delivery_id
+            headers["webhook-timestamp"] = now
+            headers["webhook-signature"] = "v1," + base64.b64encode(digest).decode()
+        return HttpRequest(self.url, headers, body)
+
+    def read(self, reply: HttpReply) -> Outcome:
+        if not reply.ok:
+            return reply.failure()
+        message_id = reply.json().get("messageId") if b"messageId" in reply.body else None
+        return Accepted(str(message_id)) if type(message_id) in (str, int) else _ACCEPTED
+
+
+def _signing_key(secret: SecretStr) -> bytes:
+    encoded = secret.get_secret_value().strip().removeprefix("whsec_").rstrip("=")
+    try:
+        key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+    except ValueError:
+        key = b""
+    if not key:
+        raise ValueError("write whsec_ followed by base64, as from `openssl rand -base64 32`")
+    return key
+
+
+def _basic_auth(url: SecretStr) -> str | None:
+    parts = urlsplit(url.get_secret_value().strip())
+    if not (parts.username or parts.password):
+        return None
+    credentials = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+    return "Basic " + base64.b64encode(credentials).decode()

@@ -1,0 +1,36 @@
+"""For development: logs that a message passed, and delivers nothing."""
+
+import logging
+from dataclasses import dataclass
+
+from reach.model.message import EMAIL_FEATURES, Message
+from reach.model.outcome import Accepted, Outcome
+from reach.providers.base import Provider, ProviderSettings, Transmission
+
+log = logging.getLogger(__name__)
+
+
+class ConsoleProvider(Provider[ProviderSettings]):
+    settings_model = ProviderSettings
+    features = frozenset(EMAIL_FEATURES)
+
+    async def prepare(self, message: Message, delivery_id: str) -> Transmission:
+        return _LogLine(message, delivery_id)
+
+
+@dataclass(slots=True)
+class _LogLine(Transmission):
+    message: Message
+    delivery_id: str
+
+    async def transmit(self, seconds_left: float) -> Outcome:
+        log.info(
+            "Console provider %s took message %s and delivered nothing "
+            "(template: %r, characters of text: %d, attachments: %d)",
+            self.message.provider,
+            self.delivery_id,
+            self.message.template,
+            len(self.message.body or ""),
+            len(self.message.attachments),
+        )
+        return Accepted(self.delivery_id)

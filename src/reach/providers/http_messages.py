@@ -1,0 +1,132 @@
+"""What an HTTP provider builds and reads: its URL, a request and a reply."""
+
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Annotated, Any
+from urllib.parse import quote, urlsplit
+
+from pydantic import AfterValidator
+from pydantic_core import from_json
+from yarl import URL
+
+from reach.model.outcome import Indeterminate, Refused
+from reach.model.settings import SecretUrl
+
+JSON_HEADERS = {"Content-Type": "application/json"}
+
+_URL_PUNCTUATION = "%/?:@!$&'()*+,;=[]"
+_REFUSED_FOR_NOW = (408, 425, 429)
+_LONGEST_WAIT_SECONDS = 86_400
+_ERROR_CODE = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_HINTS = {
+    401: "Check the provider's credentials.",
+    403: "Check the provider's credentials and what they permit.",
+    404: "Check the provider's URL.",
+    405: "Check the provider's URL and method.",
+    410: "The receiver says that this URL is gone for good.",
+    413: "The message is too large for the receiver.",
+    429: "The service is throttling. Set or lower the provider's `rate_limit`.",
+}
+
+
+def exact_url(text: str) -> URL:
+    """Parse a URL without its credentials. Escapes stay as written: they may be signed."""
+    try:
+        parts, origin = urlsplit(text.strip()), URL(text.strip()).origin()
+        usable = origin.scheme in ("http", "https") and " " not in parts.netloc
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError("write a full URL that starts with http:// or https://")
+    target = quote(parts.path or "/", _URL_PUNCTUATION)
+    if parts.query:
+        target += "?" + quote(parts.query, _URL_PUNCTUATION)
+    return URL(f"{origin}{target}", encoded=True)
+
+
+def endpoint_url(text: str) -> URL:
+    """A full URL, or a bare host that is reached over HTTPS."""
+    return exact_url(text if "://" in text else f"https://{text.strip()}")
+
+
+def _usable_url(url: SecretUrl) -> SecretUrl:
+    exact_url(url.get_secret_value())
+    return url
+
+
+def _usable_endpoint(url: SecretUrl) -> SecretUrl:
+    endpoint_url(url.get_secret_value())
+    return url
+
+
+HttpUrl = Annotated[SecretUrl, AfterValidator(_usable_url)]
+Endpoint = Annotated[SecretUrl, AfterValidator(_usable_endpoint)]
+
+
+@dataclass(slots=True, repr=False)
+class HttpRequest:
+    url: URL
+    headers: Mapping[str, str]
+    body: bytes = b""
+
+
+@dataclass(slots=True, repr=False)
+class HttpReply:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    """Empty if it was too long, too slow or cut short."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def json(self) -> dict[str, Any]:
+        """The body's JSON object, or an empty one if it is anything else."""
+        try:
+            parsed = from_json(self.body)
+        except ValueError:
+            return {}
+        return parsed if isinstance(parsed, dict) else {}
+
+    @property
+    def retry_after_ms(self) -> int | None:
+        value = self.headers.get("Retry-After", "").strip()
+        try:
+            if value.isdecimal():
+                seconds = float(value)
+            else:
+                date = parsedate_to_datetime(value)
+                seconds = date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
+        except (ValueError, OverflowError):
+            return None
+        return round(min(max(seconds, 0), _LONGEST_WAIT_SECONDS) * 1000)
+
+    def failure(self, reason: str | None = None) -> Refused | Indeterminate:
+        """What the status says about a reply that is no acceptance.
+
+        With a 2xx it says nothing, so the message may have been delivered.
+        """
+        if self.ok:
+            return Indeterminate(
+                reason or "unreadable_reply", hint="The reply is not one the service documents."
+            )
+        reason = reason or f"http_{self.status}"
+        if 300 <= self.status < 400:
+            hint = "Redirects are not followed. Configure the final URL."
+            return Indeterminate(reason, permanent=True, hint=hint)
+        if 400 <= self.status < 500:
+            permanent = self.status not in _REFUSED_FOR_NOW
+            return Refused(reason, permanent, _HINTS.get(self.status, ""), self.retry_after_ms)
+        return Indeterminate(reason, retry_after_ms=self.retry_after_ms)
+
+
+def code_reason(service: str, code: object) -> str | None:
+    """`aliyun_isv.OUT_OF_SERVICE`; None for anything but a short code, as it could quote text."""
+    if isinstance(code, str | int) and _ERROR_CODE.fullmatch(str(code)):
+        return f"{service}_{code}"
+    return None

@@ -1,0 +1,52 @@
+"""What SMTP and HTTP share: whom to trust, and words for a connection that was never made."""
+
+import functools
+import re
+import socket
+import ssl
+
+from reach.model.errors import config_error
+from reach.model.outcome import NotSent
+
+# A step that ends by this share of the deadline can still report what it knows. The deadline
+# itself cancels the call, and then nothing is known.
+EARLY = 0.9
+
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,76}")
+
+
+def tls_context(provider_name: str, ca_file: str | None) -> ssl.SSLContext:
+    if not ca_file:
+        return _system_trust()
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except (OSError, ValueError):
+        raise config_error(
+            f"Provider {provider_name!r}: ca_file {ca_file!r} is not a readable file of PEM "
+            "certificates."
+        ) from None
+
+
+@functools.cache
+def _system_trust() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+def connect_failure(error: BaseException, place: str) -> NotSent:
+    """`place` is a host and port, or an origin. The error's own text may quote a whole URL."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return NotSent(
+            "tls_certificate",
+            hint=f"The certificate of {place} is expired, for another name or not trusted. "
+            "For a private authority, set `ca_file`.",
+        )
+    if isinstance(error, ssl.SSLError):
+        return NotSent("tls_failed", hint=f"Check that {place} speaks TLS 1.2 or later.")
+    if isinstance(error, socket.gaierror):
+        return NotSent("dns_failed", hint=f"The host name in {place} does not resolve.")
+    if isinstance(error, TimeoutError):
+        return NotSent(
+            "connect_timeout",
+            hint=f"{place} did not answer in time. Check the address and any firewall.",
+        )
+    return NotSent("connect_failed", hint=f"Check that {place} is right and the service is up.")
