@@ -1,8 +1,9 @@
 """The settings sections, and the field types that they share with providers and templates."""
 
+import re
 from datetime import time
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -44,17 +45,22 @@ class SecretUrl(SecretStr):
 
     @property
     def origin(self) -> str:
-        scheme, separator, rest = self.get_secret_value().rpartition("://")
-        if "://" in scheme:
-            scheme, separator, rest = self.get_secret_value().partition("://")
-        return scheme + separator + urlsplit("//" + rest).netloc.rpartition("@")[2]
+        url = self.get_secret_value()
+        scheme = match[0] if (match := re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", url)) else ""
+        authority = re.split(r"[/?#\\]", url.removeprefix(scheme), maxsplit=1)[0]
+        return scheme + authority.rpartition("@")[2]
+
+
+@lru_cache(maxsize=1024)  # ZoneInfo itself keeps only eight zones loaded
+def find_zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError, TypeError, RecursionError):
+        raise ValueError("use an IANA time zone name, such as Asia/Shanghai") from None
 
 
 def known_timezone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError("use an IANA time zone name, such as Asia/Shanghai") from None
+    find_zone(name)
     return name
 
 
@@ -79,6 +85,10 @@ def _hours_and_minutes(value: Any) -> str:
     raise ValueError('write a time from "00:00" to "23:59"')
 
 
+def _one_or_many(value: Any) -> Any:
+    return (value,) if isinstance(value, str) else value
+
+
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_printable)]
 Timezone = Annotated[str, AfterValidator(known_timezone)]
 Rate = Annotated[str, AfterValidator(_parsable_rate)]
@@ -91,7 +101,7 @@ class QuietHoursSettings(Settings):
     start: WallTime = "00:00"
     end: WallTime = "00:00"
     timezone: Timezone | None = None
-    providers: tuple[str, ...] | None = None
+    providers: Annotated[tuple[str, ...], BeforeValidator(_one_or_many)] | None = None
 
 
 class QueueSettings(Settings):

@@ -1,23 +1,76 @@
 """Words for pydantic's errors that name the key and never repeat its value."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
+from difflib import get_close_matches
 
 from pydantic import ValidationError
+from pydantic.alias_generators import to_snake
+from pydantic_core import ErrorDetails
+
+Location = Sequence[str | int]
+KnownKeys = Callable[[Location], Collection[str]]
 
 _MOST_PROBLEMS = 5
-_CAUSES = {"extra_forbidden": "unknown key", "missing": "is required"}
+_CAUSES = {
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "dict_type": "must be a mapping of keys to values",
+    "extra_forbidden": "unknown key",
+    "int_from_float": "must be a whole number",
+    "int_parsing": "must be a whole number, with no unit or separator",
+    "int_type": "must be a whole number",
+    "missing": "is required",
+    "model_type": "must be a mapping of keys to values",
+    "string_type": "must be text",
+    "string_unicode": "must be text with no lone surrogate",
+    "tuple_type": "must be a list",
+}
 
 
-def key_path(location: Sequence[str | int]) -> str:
+def key_path(location: Location) -> str:
     """`("providers", 0, "port")` becomes `providers[0].port`."""
-    parts = (f"[{part}]" if isinstance(part, int) else f".{part[:60]}" for part in location)
+    parts = (f"[{part}]" if isinstance(part, int) else f".{_key(part)}" for part in location)
     return "".join(parts).removeprefix(".")
 
 
-def describe_problems(error: ValidationError, within: Sequence[str | int] = ()) -> str:
+def _key(key: str) -> str:
+    # After a slip such as `pass:hunter2`, the rest of a key is its value.
+    name = re.split(r"[^\w-]", key[:60], maxsplit=1)[0]
+    return name if name == key else f"{name}..."
+
+
+def describe_problems(
+    error: ValidationError, within: Location = (), known_keys: KnownKeys | None = None
+) -> str:
+    """`known_keys` lists the keys of the section at a location, so that a typo gets a hint."""
+    # An unknown key comes first, as it is often the cause of a missing one.
+    found = sorted(
+        error.errors(include_url=False, include_input=False),
+        key=lambda problem: problem["type"] != "extra_forbidden",
+    )
     problems = []
-    for problem in error.errors(include_url=False, include_input=False)[:_MOST_PROBLEMS]:
-        cause = _CAUSES.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+    for problem in found[:_MOST_PROBLEMS]:
+        cause = _cause(problem, known_keys)
         path = key_path((*within, *problem["loc"]))
         problems.append(f"{path}: {cause}" if path else cause)
+    if len(found) > _MOST_PROBLEMS:
+        problems.append(f"and {len(found) - _MOST_PROBLEMS} more")
     return "; ".join(problems)
+
+
+def _cause(problem: ErrorDetails, known_keys: KnownKeys | None) -> str:
+    if problem["type"] == "extra_forbidden" and known_keys:
+        *section, key = problem["loc"]
+        return _unknown_key(str(key), known_keys(section))
+    return _CAUSES.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+
+
+def _unknown_key(key: str, known: Collection[str]) -> str:
+    spelling = to_snake(key[:60])
+    if spelling in known and re.fullmatch(r"[a-z][a-z0-9]*([A-Z][a-z0-9]+)+", key):
+        return f"is given twice, also as {spelling}"
+    near = get_close_matches(spelling, known, n=1, cutoff=0.65)
+    if near:
+        return f"unknown key (did you mean {near[0]}?)"
+    return f"unknown key (the keys here are {', '.join(known)})" if known else "unknown key"

@@ -1,0 +1,124 @@
+"""From a path, a dict or a model to a checked `Config`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from pydantic import ValidationError
+
+from reach.config.files import read_document
+from reach.config.schema import Config, keys_at
+from reach.config.values import resolve_values
+from reach.model.errors import ReachError, config_error
+from reach.model.validation import describe_problems
+from reach.policy.rendering import check_template
+from reach.providers.registry import provider_class
+
+ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
+
+_ENVIRONMENT_NAMES = ("REACH_ENV", "NODE_ENV", "HAI_CORE_ENV")
+_END_TO_END_SWITCHES = ("HAI_E2E", "HAI_E2E_MOCK")
+
+
+def load_config(source: ConfigSource) -> Config:
+    """Read and check a configuration. Errors give the file, the key and the cause."""
+    origin = "Configuration"
+    try:
+        if isinstance(source, str | os.PathLike):
+            path = _file_path(source)
+            origin = str(path)
+            source = resolve_values(read_document(path), path.absolute().parent)
+        config = source if isinstance(source, Config) else _validate(source)
+        _check_unique("providers", [provider.name for provider in config.providers])
+        _check_unique("templates", [template.name for template in config.templates])
+        _check_templates(config)
+        _check_quiet_hours(config)
+        _check_production(config)
+    except ReachError as error:
+        failure = ReachError(error.code, f"{origin}: {error.message}")
+    else:
+        return config
+    # Raised out here so that it has no context: a parser's exception holds the file's text.
+    raise failure
+
+
+def _file_path(source: str | os.PathLike[str]) -> Path:
+    text = str(os.fspath(source))
+    if "://" in text or not text or any(character in text for character in "\n\0"):
+        raise config_error("a string must be the path of a TOML, YAML or JSON file.")
+    return Path(os.path.expanduser(text))
+
+
+def _validate(data: object) -> Config:
+    if not isinstance(data, Mapping):
+        raise config_error("give the path of a file, a dict or a reach.Config.")
+    _check_provider_types(data.get("providers"))
+    try:
+        return Config.model_validate(data)
+    except ValidationError as error:
+        raise config_error(describe_problems(error, known_keys=partial(keys_at, data))) from None
+
+
+def _check_provider_types(providers: object) -> None:
+    if isinstance(providers, Mapping):
+        raise config_error("providers: must be a list (in TOML, write [[providers]] above each)")
+    for index, provider in enumerate(providers if isinstance(providers, list | tuple) else ()):
+        if isinstance(provider, Mapping) and isinstance(provider.get("type"), str):
+            try:
+                provider_class(provider["type"])
+            except ReachError as error:
+                raise ReachError(error.code, f"providers[{index}].type: {error.message}") from None
+
+
+def _check_unique(section: str, names: Sequence[str]) -> None:
+    first_use: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if first_use.setdefault(name, index) != index:
+            raise config_error(
+                f"{section}[{index}].name: duplicate name {name!r}, "
+                f"which {section}[{first_use[name]}] has too. Rename one of them."
+            )
+
+
+def _check_configured(config: Config, key: str, provider: str) -> None:
+    names = [settings.name for settings in config.providers]
+    if provider not in names:
+        fix = f"Add it, or use one of: {', '.join(names)}." if names else "Add it to providers."
+        raise config_error(f"{key}: no provider is named {provider!r}. {fix}")
+
+
+def _check_templates(config: Config) -> None:
+    for index, template in enumerate(config.templates):
+        key = f"templates[{index}]"
+        _check_configured(config, f"{key}.provider", template.provider)
+        for position, step in enumerate(template.fallback or ()):
+            if step.provider is not None:
+                _check_configured(config, f"{key}.fallback[{position}].provider", step.provider)
+        try:
+            check_template(template)
+        except ReachError as error:
+            raise config_error(f"{key}: {error.message}") from None
+
+
+def _check_quiet_hours(config: Config) -> None:
+    for index, provider in enumerate(config.dnd.providers or ()):
+        _check_configured(config, f"dnd.providers[{index}]", provider)
+    if config.dnd.enabled and config.dnd.strategy == "delay" and config.database is None:
+        raise config_error(
+            'dnd.strategy: "delay" keeps messages in the queue, which needs a database. '
+            'Set database, for example to "sqlite:///reach.db".'
+        )
+
+
+def _check_production(config: Config) -> None:
+    marker = next((name for name in _ENVIRONMENT_NAMES if os.getenv(name) == "production"), None)
+    if marker is None or any(os.getenv(name) == "1" for name in _END_TO_END_SWITCHES):
+        return
+    for index, provider in enumerate(config.providers):
+        if provider.type == "console":
+            raise config_error(
+                f"providers[{index}].type: a console provider delivers nothing, so it is refused "
+                f"in production ({marker}=production). Configure a real provider."
+            )

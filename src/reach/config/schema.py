@@ -1,0 +1,108 @@
+"""The whole configuration as a typed model."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, get_args
+
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    SerializeAsAny,
+    field_validator,
+    model_validator,
+)
+from pydantic.fields import FieldInfo
+
+from reach.model.settings import QueueSettings, QuietHoursSettings, Settings, WorkerSettings
+from reach.model.template import Template
+from reach.model.validation import Location
+from reach.providers.base import ProviderSettings
+from reach.providers.registry import provider_class
+
+SQLITE_PREFIX = re.compile(r"sqlite(\+\w+)?:///")
+_SERVER_PREFIX = re.compile(r"(postgres|postgresql|mysql|mariadb)(\+\w+)?://")
+
+
+def _settings_of_its_type(provider: Any) -> Any:
+    if type(provider) is ProviderSettings:
+        provider = provider.model_dump(exclude_unset=True)
+    if not isinstance(provider, Mapping):
+        return provider
+    if not isinstance(provider.get("type"), str):
+        # Without a type, there is no telling which of the other keys are right.
+        return {key: provider[key] for key in provider if str(key).lower() in ("name", "type")}
+    return provider_class(provider["type"]).settings_model.model_validate(provider)
+
+
+class Config(Settings):
+    """What a configuration file holds. Each provider has the settings model of its type."""
+
+    database: SecretStr | None = None
+    cache: SecretStr | None = None
+    providers: tuple[
+        Annotated[SerializeAsAny[ProviderSettings], BeforeValidator(_settings_of_its_type)], ...
+    ] = ()
+    templates: tuple[Template, ...] = ()
+    dnd: QuietHoursSettings = Field(default_factory=QuietHoursSettings)
+    queue: QueueSettings = Field(default_factory=QueueSettings)
+    worker: WorkerSettings = Field(default_factory=WorkerSettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_sections(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        return {
+            key: value
+            for key, value in data.items()
+            if key not in cls.model_fields or value not in (None, "")
+        }
+
+    @field_validator("database")
+    @classmethod
+    def _supported_database(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None:
+            text = url.get_secret_value()
+            if not (SQLITE_PREFIX.match(text) or _SERVER_PREFIX.match(text)):
+                raise ValueError(
+                    "write a URL that starts with sqlite:/// (three slashes, then the path), "
+                    "postgresql://, mysql:// or mariadb://"
+                )
+        return url
+
+    @field_validator("cache")
+    @classmethod
+    def _supported_cache(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("write a URL that starts with redis://, rediss:// or unix://")
+        return url
+
+
+def written_key(name: str, field: FieldInfo) -> str:
+    """A field's key as users write it: `from` and `pass` cannot be attribute names."""
+    alias = field.validation_alias
+    first = alias.choices[0] if isinstance(alias, AliasChoices) else alias
+    return first if isinstance(first, str) else name
+
+
+def keys_at(data: Mapping[str, Any], location: Location) -> list[str]:
+    """The keys that the section of `data` at `location` may have."""
+    model: type[BaseModel] = Config
+    for step in location:
+        if model is ProviderSettings and isinstance(step, int):
+            providers = data["providers"]
+            kind = providers[step].get("type") if isinstance(providers, list | tuple) else None
+            if isinstance(kind, str):
+                model = provider_class(kind).settings_model
+        elif isinstance(step, str) and step in model.model_fields:
+            model = _model_in(model.model_fields[step].annotation) or model
+    return [written_key(name, field) for name, field in model.model_fields.items()]
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

@@ -1,0 +1,92 @@
+"""What only a file's values need: the environment, relative paths and unquoted scalars."""
+
+import os
+import re
+from datetime import date, time
+from pathlib import Path
+from typing import Any
+
+from reach.config.schema import SQLITE_PREFIX
+from reach.model.errors import config_error
+from reach.model.validation import key_path
+
+_Location = tuple[str | int, ...]
+
+_MOST_LEVELS = 40
+_MOST_VALUES = 500_000  # YAML aliases can describe far more values than the file has bytes
+_REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*+)(?:(:-?)((?:(?!\$\{)[^}])*+))?\}")
+_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
+_DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)")
+
+
+class Unquoted(str):
+    """A scalar as it was typed. The setting that it is for decides what it means."""
+
+
+def resolve_values(document: dict[str, Any], directory: Path) -> dict[str, Any]:
+    count = 0
+
+    def resolve(value: Any, location: _Location) -> Any:
+        nonlocal count
+        count += 1
+        if count > _MOST_VALUES or len(location) > _MOST_LEVELS:
+            raise config_error(f"{key_path(location[:3])}: is too large or nested too deeply.")
+        if isinstance(value, dict):
+            return {str(key): resolve(item, (*location, str(key))) for key, item in value.items()}
+        if isinstance(value, list):
+            return [resolve(item, (*location, index)) for index, item in enumerate(value)]
+        return _resolve_scalar(value, location, directory)
+
+    return {str(key): resolve(value, (str(key),)) for key, value in document.items()}
+
+
+def _resolve_scalar(value: Any, location: _Location, directory: Path) -> Any:
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if not isinstance(value, str):
+        return value
+    match location:
+        case ("templates", _, "subject" | "body" | "html"):
+            return str(value)
+        case ("templates", _, "locales", _, "subject" | "body" | "html"):
+            return str(value)
+        case ("templates", _, *rest) if "extra" in rest and isinstance(value, Unquoted):
+            return _as_json_scalar(value, location)
+        case ("database",):
+            return _anchor_sqlite(_expand(value, location), directory)
+        case ("providers", _, "ca_file" | "caFile"):
+            path = os.path.expanduser(_expand(value, location))
+            return str(directory / path) if path else None
+    return _expand(value, location)
+
+
+def _as_json_scalar(text: str, location: _Location) -> Any:
+    """`extra` has no schema, so there the spelling decides."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _DECIMAL.fullmatch(text) else _expand(text, location)
+
+
+def _anchor_sqlite(url: str, directory: Path) -> str:
+    prefix = SQLITE_PREFIX.match(url)
+    if prefix is None or url[prefix.end() :] in ("", ":memory:"):
+        return url
+    return f"{prefix[0]}{directory / url[prefix.end() :]}"
+
+
+def _expand(text: str, location: _Location) -> str:
+    def replace(reference: re.Match[str]) -> str:
+        escaped, name, separator, default = reference.groups()
+        if escaped:
+            return reference[0][1:]
+        value = os.environ.get(name)
+        if value is None and not separator:
+            raise config_error(
+                f"{key_path(location)}: the environment variable {name} is not set. "
+                f"Set it, or give a default as in ${{{name}:default}}."
+            )
+        return default if value is None or (separator == ":-" and not value) else value
+
+    return _REFERENCE.sub(replace, str(text))
