@@ -10,6 +10,7 @@ import pytest
 import reach
 from tests.support import waiting
 from tests.support.databases import Database
+from tests.support.http_receiver import HttpReceiver
 from tests.support.proxy import Proxy
 from tests.support.servers import (
     DATABASE_SERVERS,
@@ -19,6 +20,7 @@ from tests.support.servers import (
     Postgres,
     Redis,
 )
+from tests.support.smtp_receiver import SmtpReceiver
 
 ALL_DATABASES = ("sqlite", *DATABASE_SERVERS)
 DATABASES = os.environ.get("REACH_TEST_DATABASES", "").replace(",", " ").split() or ALL_DATABASES
@@ -112,6 +114,18 @@ def make_proxy():
     """`make_proxy(port)` is a `Proxy` in front of that loopback port."""
     with contextlib.ExitStack() as stack:
         yield lambda port: stack.enter_context(Proxy(port))
+
+
+@pytest.fixture
+def http_receiver():
+    with HttpReceiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def smtp_receiver():
+    with SmtpReceiver() as receiver:
+        yield receiver
 
 
 @pytest.fixture
