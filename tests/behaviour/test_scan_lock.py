@@ -1,0 +1,97 @@
+"""The Redis lock saves duplicate recovery scans, and no promise rests on it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.behaviour.helpers import (
+    PAST_THE_LEASE,
+    drain,
+    enqueue,
+    entry,
+    wait_for_status,
+)
+from tests.support.http_receiver import HOLD
+
+LOCK = "reach:flush-pending"
+
+
+@pytest.fixture
+def redis(redis_server):
+    with redis_server.client() as client:
+        yield client
+
+
+@pytest.fixture
+def abandoned(node, sqlite_database, http_receiver, clock, wait_until):
+    """The queue id of a message whose lease expired in `sending`: only a scan moves it on."""
+    http_receiver.script(HOLD)
+    owner = node(sqlite_database)
+    queue_id = enqueue(owner)
+    owner.worker.start().unwrap()
+    wait_until(lambda: http_receiver.requests)
+    clock.advance(PAST_THE_LEASE)
+    yield queue_id
+    http_receiver.release()
+
+
+@pytest.fixture
+def scanner(node, sqlite_database, redis_server):
+    return node(sqlite_database, cache=redis_server.url, worker={"scan_interval_ms": 100})
+
+
+def test_a_scan_takes_the_lock_for_300_seconds_and_gives_it_back(
+    abandoned, scanner, sqlite_database, redis, wait_until
+):
+    with ThreadPoolExecutor(1) as pool:
+        with sqlite_database.engine().connect() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")  # holds the scan up
+            scan = pool.submit(drain, scanner)
+            wait_until(lambda: redis.exists(LOCK), 20)
+            assert 240 < redis.ttl(LOCK) <= 300
+        scan.result()
+    assert entry(scanner, abandoned).status == "unknown"
+    assert not redis.exists(LOCK)
+
+
+def test_a_lock_that_passed_to_another_owner_is_not_released(
+    abandoned, scanner, sqlite_database, redis, wait_until
+):
+    with ThreadPoolExecutor(1) as pool:
+        with sqlite_database.engine().connect() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            scan = pool.submit(drain, scanner)
+            wait_until(lambda: redis.exists(LOCK), 20)
+            redis.set(LOCK, "another owner")
+        scan.result()
+    assert entry(scanner, abandoned).status == "unknown"
+    assert redis.get(LOCK) == "another owner"
+
+
+def test_a_lock_held_elsewhere_skips_the_scan_but_not_new_work(abandoned, scanner, redis):
+    redis.set(LOCK, "another owner")
+    scanner.worker.start().unwrap()
+    wait_for_status(scanner, enqueue(scanner), "sent")
+    assert entry(scanner, abandoned).status == "sending"
+    assert redis.get(LOCK) == "another owner"
+    redis.delete(LOCK)
+    wait_for_status(scanner, abandoned, "unknown")
+
+
+def test_the_scan_goes_ahead_when_redis_is_down(abandoned, scanner, redis_server):
+    redis_server.kill()
+    scanner.worker.start().unwrap()
+    wait_for_status(scanner, abandoned, "unknown")
+    wait_for_status(scanner, enqueue(scanner), "sent")
+
+
+def test_the_scan_goes_ahead_when_redis_never_answers(
+    abandoned, node, sqlite_database, redis_server, make_proxy
+):
+    proxy = make_proxy(redis_server.port)
+    proxy.black_hole()
+    url = redis_server.url.replace(f":{redis_server.port}/", f":{proxy.port}/")
+    client = node(sqlite_database, cache=url)
+    client.worker.start().unwrap()
+    wait_for_status(client, enqueue(client), "sent")
+    wait_for_status(client, abandoned, "unknown")
