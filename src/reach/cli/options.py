@@ -15,7 +15,9 @@ ConfigPath = Annotated[
         "--config", "-c", envvar="REACH_CONFIG", metavar="PATH", help="The configuration file."
     ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value, for scripts.")]
+AsJson = Annotated[
+    bool, typer.Option("--json", metavar="", help="Print one JSON value, for scripts.")
+]
 Variables = Annotated[
     list[str] | None,
     typer.Option(

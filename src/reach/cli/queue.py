@@ -64,7 +64,7 @@ def list_entries(
     limit: Annotated[int, typer.Option(metavar="N", help="How many to show, up to 100.")] = 50,
     offset: Annotated[int, typer.Option(metavar="N", help="How many to skip.")] = 0,
     newest_first: Annotated[
-        bool, typer.Option("--newest-first", help="Start with the latest.")
+        bool, typer.Option("--newest-first", metavar="", help="Start with the latest.")
     ] = False,
     config: ConfigPath = DEFAULT_CONFIG,
     as_json: AsJson = False,

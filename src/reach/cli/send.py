@@ -45,7 +45,8 @@ def send(
         list[str] | None, _option("K=V", "A value for the provider; also K:=JSON. Repeatable.")
     ] = None,
     queue: Annotated[
-        bool, typer.Option("--queue", help="Store it for a worker to deliver, with retries.")
+        bool,
+        typer.Option("--queue", metavar="", help="Store it for a worker to deliver, with retries."),
     ] = False,
     timezone: Annotated[
         str | None, _option("ZONE", "The recipient's zone, for quiet hours.", _DELIVERY)

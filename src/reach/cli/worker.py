@@ -18,9 +18,12 @@ logger = logging.getLogger("reach.cli")
 
 def worker(
     drain: Annotated[
-        bool, typer.Option("--drain", help="Exit once nothing is due, and print the counts.")
+        bool,
+        typer.Option("--drain", metavar="", help="Exit once nothing is due, and print the counts."),
     ] = False,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Log only trouble.")] = False,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", "-q", metavar="", help="Log only trouble.")
+    ] = False,
     config: ConfigPath = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:

@@ -1,0 +1,221 @@
+"""The samples and links in the README and docs/ work. docs/contributing.md has the conventions."""
+
+import ast
+import base64
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import typer
+import yaml
+from markdown_it import MarkdownIt
+
+from reach.cli import app
+from reach.config import load_config
+from tests.support.http_receiver import HttpReceiver, Reply
+from tests.support.smtp_receiver import SmtpReceiver
+
+CHECKOUT = Path(__file__).parents[1]
+README = CHECKOUT / "README.md"
+PAGES = [README, *sorted(CHECKOUT.glob("docs/**/*.md"))]
+PARSERS = {"toml": tomllib.loads, "yaml": yaml.safe_load}
+
+
+class Block(NamedTuple):
+    page: Path
+    line: int
+    language: str
+    text: str
+    fragment: bool
+
+
+def tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def blocks(page, *languages):
+    found = tokens(page)
+    return [
+        Block(page, token.map[0] + 1, token.info, token.content, "<!-- fragment" in before.content)
+        for before, token in zip(found[-1:] + found, found, strict=False)
+        if token.type == "fence" and token.info in languages
+    ]
+
+
+def each_block(*languages):
+    found = [block for page in PAGES for block in blocks(page, *languages)]
+    return pytest.mark.parametrize("block", found, ids=lambda it: f"{it.page.name}:{it.line}")
+
+
+def runnable(page):
+    return [(block.line, block.text) for block in blocks(page, "python") if not block.fragment]
+
+
+def run_samples(page, samples, receivers):
+    job = {"page": str(page), "samples": samples, "ports": [each.port for each in receivers]}
+    command = [sys.executable, CHECKOUT / "tests/support/sample_runner.py"]
+    return subprocess.run(command, input=json.dumps(job), capture_output=True, text=True)
+
+
+@pytest.fixture(autouse=True)
+def empty_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("REACH_CONFIG", "REACH_ENV", "NODE_ENV", "HAI_CORE_ENV"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def receivers():
+    with SmtpReceiver(smtputf8=True) as smtp, HttpReceiver() as http, HttpReceiver() as sms:
+        sms.default = Reply(200, {"Code": "OK", "BizId": "1"})
+        keys = {"access_key_id": "id", "access_key_secret": "secret", "sign_name": "Shop"}
+        aliyun = {"name": "sms", "type": "aliyun-sms", "endpoint": sms.url, **keys}
+        welcome = {
+            "name": "welcome",
+            "provider": "email",
+            "subject": "Welcome, {userName}",
+            "body": "Hello {userName}",
+        }
+        lines = ['database = "sqlite:///reach.db"']
+        tables = {"providers": [smtp.provider(), http.provider(), aliyun], "templates": [welcome]}
+        for section, rows in tables.items():
+            for row in rows:
+                lines += [f"[[{section}]]", *(f"{k} = {json.dumps(v)}" for k, v in row.items())]
+        Path("reach.toml").write_text("\n".join(lines))
+        yield smtp, http, sms
+
+
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
+def test_python_samples_run(page, receivers):
+    done = run_samples(page, runnable(page), receivers)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_sample_fails_if_it_raises_or_reaches_past_the_receivers(receivers):
+    samples = [(0, "import asyncio; x = await asyncio.sleep(0, 0)"), (1, "1 / x")]
+    assert "ZeroDivisionError" in run_samples(README, samples, receivers).stderr
+    with HttpReceiver() as other:
+        sample = f"import socket; socket.socket().connect(('127.0.0.1', {other.port}))"
+        done = run_samples(README, [(0, sample)], receivers)
+    assert (done.returncode, other.connections) == (1, 0)
+    assert "no receiver" in done.stderr
+
+
+def test_python_fragments_are_valid_python():
+    for block in (block for page in PAGES for block in blocks(page, "python")):
+        ast.parse("\n" * block.line + block.text, block.page)
+
+
+def made_up_value(variable):
+    for words, value in [
+        (("DATABASE",), "sqlite:///reach.db"),
+        (("REDIS", "CACHE"), "redis://cache.example/0"),
+        (("PORT",), "587"),
+        (("HOST",), "service.example"),
+        (("URL", "ENDPOINT"), "https://service.example/hook"),
+        (("SIGNING", "WEBHOOK_SECRET"), "whsec_" + base64.b64encode(bytes(32)).decode()),
+    ]:
+        if any(word in variable for word in words):
+            return value
+    return "made-up"
+
+
+def completed(config):
+    """Add what a part of a configuration takes for granted."""
+    providers = config.get("providers", [])
+    templates = config.get("templates", [])
+    steps = [step for template in templates for step in template.get("fallback", [])]
+    wanted = {each["provider"] for each in templates + steps if "provider" in each}
+    wanted.update(config.get("dnd", {}).get("providers", []))
+    wanted -= {provider["name"] for provider in providers}
+    added = [{"name": name, "type": "console"} for name in sorted(wanted)]
+    return {"database": "sqlite:///reach.db", **config, "providers": providers + added}
+
+
+@each_block("toml", "yaml")
+def test_configuration_samples_load(block, monkeypatch):
+    parsed = PARSERS[block.language](block.text)
+    if block.fragment:
+        return
+    for variable in re.findall(r"\$\{(\w+)\}", block.text):
+        monkeypatch.setenv(variable, made_up_value(variable))
+    if block.language == "yaml":  # keeps `22:00` as the text it is
+        parsed = yaml.load(block.text, yaml.BaseLoader)
+    Path("sample.json").write_text(json.dumps(completed(parsed), default=str))
+    load_config("sample.json")
+
+
+def reach_commands(block):
+    for line in block.text.replace("\\\n", " ").splitlines():
+        if line.startswith("reach "):
+            yield shlex.split(line, comments=True)[1:]
+
+
+def option_names(command):
+    names = (name for each in command.params for name in (*each.opts, *each.secondary_opts))
+    return {name for name in names if name.startswith("--")}
+
+
+@each_block("sh", "bash")
+def test_shell_samples_use_commands_and_options_that_exist(block):
+    for words in reach_commands(block):
+        command = typer.main.get_command(app)
+        while hasattr(command, "commands") and not words[0].startswith("-"):
+            command = command.commands[words.pop(0)]
+        own_words = words[: words.index("|")] if "|" in words else words
+        used = {word.partition("=")[0] for word in own_words if word.startswith("--")}
+        assert used <= option_names(command) | {"--help"}
+
+
+def test_every_command_and_option_is_documented():
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    pending = [("reach", typer.main.get_command(app))]
+    while pending:
+        path, command = pending.pop()
+        for name in (path, *option_names(command)):
+            assert re.search(rf"{name}(?![\w-])", manual), f"{path}: {name} is not documented"
+        pending += [(f"{path} {k}", v) for k, v in getattr(command, "commands", {}).items()]
+
+
+def anchors(page):
+    found = tokens(page)
+    titles = (found[at + 1].content for at, it in enumerate(found) if it.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_relative_links_lead_somewhere(page):
+    inline = [child for token in tokens(page) for child in token.children or ()]
+    for link in (each.attrs.get("href") or each.attrs.get("src") for each in inline):
+        if link and ":" not in link:
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            assert target.exists(), link
+            assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_sends_through_ones_own_smtp_server(monkeypatch):
+    config = blocks(README, "toml")[0].text
+    [shell] = [block for block in blocks(README, "sh") if "SMTP_PASSWORD" in block.text]
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+    with SmtpReceiver(tls="starttls", auth=("noreply@example.com", "your password")) as smtp:
+        swapped = f'host = "127.0.0.1"\nport = {smtp.port}\nca_file = "{smtp.ca_file}"'
+        config, swaps = re.subn(r"host = .*\nport = 587", swapped, config)
+        assert swaps == 1
+        Path("reach.toml").write_text(config)
+
+        subprocess.run(["sh", "-ec", shell.text], check=True)
+        monkeypatch.setenv("SMTP_PASSWORD", "your password")
+        done = run_samples(README, runnable(README), [smtp])
+
+    assert done.stdout == "sent\n", done.stderr
+    assert [mail.subject for mail in smtp.mails] == ["Welcome, Mei", "Welcome, Bo"] * 2
+    assert all(mail.encrypted and mail.user for mail in smtp.mails)

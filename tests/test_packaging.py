@@ -1,0 +1,92 @@
+"""Reach as a user gets it: installed with no extras, away from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.http_receiver import HttpReceiver
+
+CHECKOUT = Path(__file__).parents[1]
+pytestmark = pytest.mark.timeout(900)  # pip may have to download every dependency
+
+
+def run(*command, cwd):
+    hidden = ("PYTHONPATH", "REACH_", "GIT_")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy of the working tree, so that uncommitted changes are tested too."""
+    copy = tmp_path / "source"
+    shutil.copytree(CHECKOUT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(CHECKOUT / name, copy)
+    return copy
+
+
+def built_wheel(source):
+    run(sys.executable, "-m", "build", "--wheel", cwd=source)
+    [wheel] = source.glob("dist/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert "reach/py.typed" in archive.namelist()
+    return wheel
+
+
+def git_url(source):
+    if not shutil.which("git") and os.environ.get("CI") != "true":
+        pytest.skip("git is not installed: apt-get install git")
+    settings = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    run("git", "init", cwd=source)
+    run("git", "add", ".", cwd=source)
+    run("git", *settings, "commit", "--no-gpg-sign", "--no-verify", "-m", "Copy", cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [built_wheel, git_url])
+def test_an_installation_without_extras_delivers_a_message(package, source, tmp_path):
+    home = tmp_path / "elsewhere"
+    venv.create(home / "venv", symlinks=True)
+    pip = (sys.executable, "-m", "pip", "--python", home / "venv/bin/python")
+    run(*pip, "install", "-c", CHECKOUT / "constraints.txt", package(source), cwd=home)
+    shutil.rmtree(source)
+
+    def reach(arguments):
+        return json.loads(run(home / "venv/bin/reach", *arguments.split(), "--json", cwd=home))
+
+    reach("init")
+    with HttpReceiver() as receiver:
+        with open(home / "reach.toml", "a") as config:
+            config.write(f'[[providers]]\nname = "hook"\ntype = "api"\nurl = "{receiver.url}"\n')
+        reach("send --to mei@example.com --template welcome --var userName=Mei --queue")
+        reach("send --to ops --provider hook --body installed --queue")
+        assert reach("worker --drain")["sent"] == 2
+    assert [request.json["body"] for request in receiver.requests] == ["installed"]
+
+
+def test_the_demo_retries_one_message_resolves_another_and_delivers_each_once(tmp_path):
+    output = run(sys.executable, CHECKOUT / "examples/demo.py", cwd=tmp_path)
+    lines = [" ".join(line.split()) for line in output.splitlines()]
+    for start in (
+        "welcome mail attempt 1 failed (smtp_451)",
+        "welcome mail attempt 2 sent",
+        "signup webhook attempt 1 sent",
+        "invoice webhook attempt 1 unknown",
+        "invoice webhook is in them: resolved as sent",
+        "mail to mei@example.com: Welcome, Mei | Hello Mei, your account is ready.",
+        "webhook to sales: Mei signed up",
+        "webhook to billing: Invoice 1042 is due",
+        "The queue: 3 sent",
+    ):
+        assert sum(line.startswith(start) for line in lines) == 1, output
+    assert not list(tmp_path.iterdir())
