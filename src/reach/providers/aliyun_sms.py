@@ -58,8 +58,9 @@ _PERMANENT = {code: hint for hint, codes in _CODES_BY_HINT.items() for code in c
 
 
 def _one_word(secret: SecretStr) -> SecretStr:
+    """An empty one passes, so that `${TOKEN:}` can stand for no token."""
     word = secret.get_secret_value().strip()
-    if not re.fullmatch("[!-~]*", word):
+    if secret and not re.fullmatch("[!-~]+", word):
         raise ValueError("must be ASCII, without spaces or line breaks")
     return SecretStr(word)
 

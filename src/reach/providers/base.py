@@ -54,7 +54,7 @@ class Provider(ABC, Generic[S]):
         """What identifies the receiver, if it drops repeats of a delivery id. Stored as a hash."""
         return None
 
-    def validate(self, message: Message) -> None:  # noqa: B027
+    def validate(self, message: Message) -> None:
         """Raise `INVALID_RECIPIENT` or `INVALID_ARGUMENT` for a message that could never go."""
 
     @abstractmethod
@@ -68,5 +68,5 @@ class Provider(ABC, Generic[S]):
         """Try the service without sending anything, and return the problem if there is one."""
         return None
 
-    async def close(self) -> None:  # noqa: B027
+    async def close(self) -> None:
         """Close pooled connections."""

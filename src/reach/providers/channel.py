@@ -36,12 +36,7 @@ class Channel:
         self._slots = asyncio.Semaphore(self.settings.concurrency)
 
     def validate(self, message: Message) -> None:
-        for feature in self.unsupported:
-            if getattr(message, feature):
-                raise invalid_argument(
-                    f"Provider {self.name!r} ({self.settings.type}) cannot carry `{feature}`. "
-                    "Leave it out or use another provider."
-                )
+        self._require_features(message)
         self.provider.validate(message)
 
     async def deliver_now(self, message: Message, delivery_id: str) -> Outcome:
@@ -92,10 +87,19 @@ class Channel:
         except Exception as error:
             self._log_exception("closing", error)
 
+    def _require_features(self, message: Message) -> None:
+        for feature in self.unsupported:
+            if getattr(message, feature):
+                raise invalid_argument(
+                    f"Provider {self.name!r} ({self.settings.type}) cannot carry `{feature}`. "
+                    "Leave it out or use another provider."
+                )
+
     async def _prepare(
         self, message: Message, delivery_id: str, seconds: float
     ) -> Transmission | NotSent:
         try:
+            self._require_features(message)
             async with asyncio.timeout(seconds):
                 return await self.provider.prepare(message, delivery_id)
         except TimeoutError:

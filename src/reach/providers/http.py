@@ -93,6 +93,8 @@ class HttpProvider(Provider[S]):
                 request.url,
                 data=request.body,
                 headers=request.headers,
+                # Alibaba Cloud wants any Content-Type signed, so none may be added unseen.
+                skip_auto_headers=None if request.body else ("Content-Type",),
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(connect=patience, ceil_threshold=math.inf),
             )

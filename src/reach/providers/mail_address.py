@@ -11,7 +11,7 @@ _LABEL = r"(?!-)[A-Za-z0-9_-]{1,63}(?<!-)"
 _LOCAL_PART = re.compile(rf"{_ATOM}(?:\.{_ATOM})*|{_QUOTED}")
 _DOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*|\[(?:IPv6:)?[0-9A-Fa-f:.]+\]")
 _NAMED = re.compile(rf"({_QUOTED} *|[^<>]*)<([^<>]+)>")
-_LIST_ITEM = re.compile(rf'(?:{_QUOTED}|[^,"]|"(?!.*"))+')
+_LIST_ITEM = re.compile(rf"(?:{_QUOTED}|[^,])+")
 _ENCODED_WORD = re.compile(r"=\?.*\?=")
 _MAX_MAILBOX_BYTES = 254
 _MAX_LENGTH = 700  # with a name, so that its header line stays within SMTP's limit

@@ -38,7 +38,7 @@ def connect_failure(error: BaseException, place: str) -> NotSent:
         return NotSent(
             "tls_certificate",
             hint=f"The certificate of {place} is expired, for another name or not trusted. "
-            "For a private authority, set `ca_file`.",
+            "For a private authority, set `ca_file` or SSL_CERT_FILE.",
         )
     if isinstance(error, ssl.SSLError):
         return NotSent("tls_failed", hint=f"Check that {place} speaks TLS 1.2 or later.")

@@ -1,0 +1,71 @@
+import socket
+import uuid
+
+import pytest
+
+from reach.providers import Message
+from reach.providers.channel import Channel
+from reach.providers.registry import provider_class
+from tests.support.http_receiver import HttpReceiver
+from tests.support.smtp_receiver import SmtpReceiver
+
+DELIVERY_ID = str(uuid.UUID(int=7))
+
+
+def channel_for(config):
+    provider = provider_class(config["type"])
+    return Channel(provider(provider.settings_model.model_validate(config)))
+
+
+def message(to="mei@example.com", **fields):
+    return Message(provider="test", to=to, **{"body": "Hello", **fields})
+
+
+async def deliver(channel, to="mei@example.com", **fields):
+    outgoing = message(to, **fields)
+    channel.validate(outgoing)
+    return await channel.deliver(outgoing, DELIVERY_ID)
+
+
+def facts(outcome):
+    return type(outcome), outcome.reason, outcome.permanent
+
+
+@pytest.fixture
+async def open_channel():
+    channels = []
+
+    def open_one(config):
+        channels.append(channel_for(config))
+        return channels[-1]
+
+    yield open_one
+    for channel in channels:
+        await channel.close()
+
+
+@pytest.fixture
+def http():
+    with HttpReceiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def smtp():
+    with SmtpReceiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def closed_port():
+    """Ours for the whole test, and refusing connections."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+@pytest.fixture
+def silent_port():
+    """Takes connections and never says a word."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener.getsockname()[1]
