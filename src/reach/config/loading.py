@@ -54,16 +54,26 @@ def _file_path(source: str | os.PathLike[str]) -> Path:
 def _validate(data: object) -> Config:
     if not isinstance(data, Mapping):
         raise config_error("give the path of a file, a dict or a reach.Config.")
+    for key in ("providers", "templates"):
+        if isinstance(data.get(key), Mapping) and data[key]:
+            raise config_error(f"{key}: must be a list (in TOML, write [[{key}]] above each)")
     _check_provider_types(data.get("providers"))
     try:
-        return Config.model_validate(data)
+        return Config.model_validate(_detached(data))
+    except RecursionError:
+        raise config_error("a value is nested too deeply, or contains itself.") from None
     except ValidationError as error:
         raise config_error(describe_problems(error, known_keys=partial(keys_at, data))) from None
 
 
+def _detached(value: Any) -> Any:
+    """Copy the containers, since pydantic would share those inside `extra` with the caller."""
+    if isinstance(value, Mapping):
+        return {key: _detached(item) for key, item in value.items()}
+    return [_detached(item) for item in value] if isinstance(value, list) else value
+
+
 def _check_provider_types(providers: object) -> None:
-    if isinstance(providers, Mapping):
-        raise config_error("providers: must be a list (in TOML, write [[providers]] above each)")
     for index, provider in enumerate(providers if isinstance(providers, list | tuple) else ()):
         if isinstance(provider, Mapping) and isinstance(provider.get("type"), str):
             try:

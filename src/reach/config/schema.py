@@ -58,7 +58,7 @@ class Config(Settings):
         return {
             key: value
             for key, value in data.items()
-            if key not in cls.model_fields or value not in (None, "")
+            if key not in cls.model_fields or value not in (None, "", {})
         }
 
     @field_validator("database")

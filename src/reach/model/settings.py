@@ -85,7 +85,7 @@ def _hours_and_minutes(value: Any) -> str:
     raise ValueError('write a time from "00:00" to "23:59"')
 
 
-def _one_or_many(value: Any) -> Any:
+def one_or_many(value: Any) -> Any:
     return (value,) if isinstance(value, str) else value
 
 
@@ -101,7 +101,7 @@ class QuietHoursSettings(Settings):
     start: WallTime = "00:00"
     end: WallTime = "00:00"
     timezone: Timezone | None = None
-    providers: Annotated[tuple[str, ...], BeforeValidator(_one_or_many)] | None = None
+    providers: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] | None = None
 
 
 class QueueSettings(Settings):

@@ -22,7 +22,7 @@ _CAUSES = {
     "int_type": "must be a whole number",
     "missing": "is required",
     "model_type": "must be a mapping of keys to values",
-    "string_type": "must be text",
+    "string_type": "must be text (put quotes around it)",
     "string_unicode": "must be text with no lone surrogate",
     "tuple_type": "must be a list",
 }
