@@ -172,6 +172,8 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("a.json", '{\n"pass": CANARY}', "not valid JSON: Expecting value (at line 2"),
         ("a.json", '{"dnd": {"end": "CANARY", "end": 2}}', "key end is given twice"),
         ("a.json", "[" * 100_000, "nested too deeply"),
+        ("a.json", '{"a": 1,}', "no comma before a closing bracket"),
+        ("a.toml", "a = 1\nb =\u00a02", "Line 2 has a no-break"),
         ("a.json", "[]", "must hold keys"),
         ("a.yaml", "dnd:\n  end: CANARY\n  end: 2", "key end is given twice (at line 3)"),
         ("a.yaml", "a: 1\npass: *CANARY", "line 2"),

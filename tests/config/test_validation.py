@@ -59,6 +59,8 @@ def test_camel_case_snake_case_and_a_model_give_the_same_settings():
             "providers[1].port: must be a whole",
         ),
         ({"providers": ["CANARY"]}, "providers[0]: must be a mapping"),
+        ({"providers": [{**CONSOLE, "name": None}]}, "providers[0].name: needs a value"),
+        ({"providers": [{**CONSOLE, "name": ""}]}, "providers[0].name: must not be empty"),
         ({"providers": CONSOLE}, "[[providers]]"),
         ({"templates": TEMPLATE}, "[[templates]]"),
         ({"providers": [CONSOLE, CONSOLE]}, "providers[1].name: duplicate name 'log'"),
@@ -103,6 +105,11 @@ def test_a_model_built_by_hand_is_checked_too(refusal):
     assert "duplicate" in refusal(Config(providers=[CONSOLE, CONSOLE]))
 
 
+def test_a_type_or_strategy_may_be_in_any_case():
+    config = load_config({"providers": [{**SMTP, "type": "SMTP"}], "dnd": {"strategy": "Delay"}})
+    assert (config.providers[0].type, config.dnd.strategy) == ("smtp", "delay")
+
+
 def test_a_dict_is_taken_literally():
     config = load_config({"database": "sqlite:///${HOME}.db"})
     assert config.database.get_secret_value() == "sqlite:///${HOME}.db"
@@ -128,7 +135,7 @@ def test_neither_the_snapshot_nor_the_repr_holds_a_secret():
             "database": "postgresql://u:CANARY@db/app",
             "providers": [
                 {**SMTP, "user": "u", "pass": "CANARY"},
-                {**hook, "headers": {"Authorization": "CANARY"}},
+                {**hook, "headers": {"X-Key": "CANARY"}},
                 SMS,
             ],
             "templates": [
@@ -141,7 +148,7 @@ def test_neither_the_snapshot_nor_the_repr_holds_a_secret():
     assert "CANARY" not in f"{shown} {config!r} {config}"
     email, hook, _ = shown["providers"]
     assert (email["from"], email["pass"]) == ("shop@example.com", "***")
-    assert (hook["url"], hook["headers"]) == ("http://127.0.0.1:9/***", {"Authorization": "***"})
+    assert (hook["url"], hook["headers"]) == ("http://127.0.0.1:9/***", {"X-Key": "***"})
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,14 @@
 """Parses TOML, YAML and JSON. An error gives the line and never quotes it."""
 
 import json
+import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from reach.config.values import Unquoted
-from reach.model.errors import config_error
+from reach.model.errors import ReachError, config_error
 from reach.model.validation import key_path
 
 _MAX_FILE_BYTES = 32 * 1024 * 1024
@@ -20,6 +21,8 @@ def read_document(path: Path) -> dict[str, Any]:
     text = _read_text(path)
     try:
         document = parse(text) if text.strip() else None
+    except ReachError as error:
+        raise config_error(error.message + _pasted_space_hint(text)) from None
     except RecursionError:
         raise config_error("the file is nested too deeply.") from None
     except ValueError:
@@ -29,6 +32,14 @@ def read_document(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise config_error("the file must hold keys such as database and providers at its top.")
     return document
+
+
+def _pasted_space_hint(text: str) -> str:
+    space = re.search(r"[\u00a0\u3000]", text)
+    if space is None:
+        return ""
+    line = text.count("\n", 0, space.start()) + 1
+    return f" Line {line} has a no-break or wide space, which does not count as a space."
 
 
 def _read_text(path: Path) -> str:
@@ -68,7 +79,8 @@ def _parse_json(text: str) -> Any:
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at")
         raise config_error(
-            f"not valid JSON: {cause} (at line {error.lineno}, column {error.colno})."
+            f"not valid JSON: {cause} (at line {error.lineno}, column {error.colno}). "
+            "JSON takes double quotes only, no comments and no comma before a closing bracket."
         ) from None
 
 

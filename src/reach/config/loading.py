@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from pydantic import ValidationError
 
 from reach.config.files import read_document
-from reach.config.schema import Config, keys_at
+from reach.config.schema import Config, keys_at, provider_type
 from reach.config.values import resolve_values
 from reach.model.errors import ReachError, config_error
 from reach.model.validation import describe_problems
@@ -77,7 +77,7 @@ def _check_provider_types(providers: object) -> None:
     for index, provider in enumerate(providers if isinstance(providers, list | tuple) else ()):
         if isinstance(provider, Mapping) and isinstance(provider.get("type"), str):
             try:
-                provider_class(provider["type"])
+                provider_class(provider_type(provider["type"]))
             except ReachError as error:
                 raise ReachError(error.code, f"providers[{index}].type: {error.message}") from None
 

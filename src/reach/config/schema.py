@@ -20,10 +20,16 @@ from reach.model.settings import QueueSettings, QuietHoursSettings, Settings, Wo
 from reach.model.template import Template
 from reach.model.validation import Location
 from reach.providers.base import ProviderSettings
-from reach.providers.registry import provider_class
+from reach.providers.registry import BUILT_IN, provider_class
 
 SQLITE_PREFIX = re.compile(r"sqlite(\+\w+)?:///")
 _SERVER_PREFIX = re.compile(r"(postgres|postgresql|mysql|mariadb)(\+\w+)?://")
+
+
+def provider_type(written: str) -> str:
+    """`SMTP` is `smtp`. A plug-in's name is taken as written."""
+    folded = written.strip().lower()
+    return folded if folded in BUILT_IN else written
 
 
 def _settings_of_its_type(provider: Any) -> Any:
@@ -34,7 +40,8 @@ def _settings_of_its_type(provider: Any) -> Any:
     if not isinstance(provider.get("type"), str):
         # Without a type, there is no telling which of the other keys are right.
         return {key: provider[key] for key in provider if str(key).lower() in ("name", "type")}
-    return provider_class(provider["type"]).settings_model.model_validate(provider)
+    kind = provider_type(provider["type"])
+    return provider_class(kind).settings_model.model_validate({**provider, "type": kind})
 
 
 class Config(Settings):
@@ -96,7 +103,7 @@ def keys_at(data: Mapping[str, Any], location: Location) -> list[str]:
             providers = data["providers"]
             kind = providers[step].get("type") if isinstance(providers, list | tuple) else None
             if isinstance(kind, str):
-                model = provider_class(kind).settings_model
+                model = provider_class(provider_type(kind)).settings_model
         elif isinstance(step, str) and step in model.model_fields:
             model = _model_in(model.model_fields[step].annotation) or model
     return [written_key(name, field) for name, field in model.model_fields.items()]

@@ -85,6 +85,10 @@ def _hours_and_minutes(value: Any) -> str:
     raise ValueError('write a time from "00:00" to "23:59"')
 
 
+def _in_any_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def one_or_many(value: Any) -> Any:
     return (value,) if isinstance(value, str) else value
 
@@ -97,7 +101,7 @@ WallTime = Annotated[str, BeforeValidator(_hours_and_minutes)]
 
 class QuietHoursSettings(Settings):
     enabled: bool = False
-    strategy: Literal["discard", "delay"] = "discard"
+    strategy: Annotated[Literal["discard", "delay"], BeforeValidator(_in_any_case)] = "discard"
     start: WallTime = "00:00"
     end: WallTime = "00:00"
     timezone: Timezone | None = None

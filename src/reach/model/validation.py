@@ -46,7 +46,7 @@ def describe_problems(
     """`known_keys` lists the keys of the section at a location, so that a typo gets a hint."""
     # An unknown key comes first, as it is often the cause of a missing one.
     found = sorted(
-        error.errors(include_url=False, include_input=False),
+        error.errors(include_url=False),
         key=lambda problem: problem["type"] != "extra_forbidden",
     )
     problems = []
@@ -63,6 +63,10 @@ def _cause(problem: ErrorDetails, known_keys: KnownKeys | None) -> str:
     if problem["type"] == "extra_forbidden" and known_keys:
         *section, key = problem["loc"]
         return _unknown_key(str(key), known_keys(section))
+    if problem["input"] is None and problem["type"].endswith("_type"):
+        return "needs a value"
+    if problem["type"] == "string_too_short" and problem["input"] == "":
+        return "must not be empty"
     return _CAUSES.get(problem["type"], problem["msg"].removeprefix("Value error, "))
 
 

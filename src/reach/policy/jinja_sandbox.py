@@ -1,6 +1,6 @@
 """Jinja's sandbox, which limits what a template can reach, with limits on its work added."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from datetime import date, time
 from functools import wraps
 from typing import Any
@@ -83,7 +83,7 @@ class BoundedEnvironment(ImmutableSandboxedEnvironment):
         costs.pay_for_operator(operator, left, right)
         return super().call_binop(context, operator, left, right)
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         # Jinja adds these for functions that take the context, and none of ours does.
         kwargs.pop("_loop_vars", None)
         kwargs.pop("_block_vars", None)
@@ -95,7 +95,7 @@ class BoundedEnvironment(ImmutableSandboxedEnvironment):
         measure((args, kwargs))
         self._pay_for_call(function, args, kwargs)
         result = super().call(context, function, *args, **kwargs)
-        return list(result) if isinstance(result, MappingView) else result
+        return list(result) if isinstance(result, ItemsView | KeysView | ValuesView) else result
 
     def _pay_for_call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         owner = getattr(function, "__self__", None)
