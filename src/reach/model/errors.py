@@ -46,6 +46,10 @@ def config_error(message: str) -> ReachError:
     return ReachError(ErrorCode.CONFIG_ERROR, message)
 
 
+def needs_database() -> ReachError:
+    return config_error('The queue needs a database. Set database = "sqlite:///reach.db".')
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:

@@ -37,7 +37,7 @@ class RateWindow:
 
     def __init__(self, limit: RateLimit, buckets: list[list[int]], now_ms: int) -> None:
         self._limit = limit
-        self._now_ms = now_ms
+        self.now_ms = now_ms
         self.buckets = [bucket for bucket in buckets if bucket[0] + limit.window_ms > now_ms]
 
     @property
@@ -47,15 +47,15 @@ class RateWindow:
     @property
     def wait_ms(self) -> int:
         """How long until it is worth asking again."""
-        return 0 if self.allowance else self.buckets[0][0] + self._limit.window_ms - self._now_ms
+        return 0 if self.allowance else self.buckets[0][0] + self._limit.window_ms - self.now_ms
 
     def spend(self, count: int) -> None:
-        if self.buckets and self._same_bucket(self.buckets[-1][0], self._now_ms):
+        if self.buckets and self._same_bucket(self.buckets[-1][0], self.now_ms):
             # Merged sends take the later time, which errs on the slow side.
             earlier_at, earlier = self.buckets[-1]
-            self.buckets[-1] = [max(earlier_at, self._now_ms), earlier + count]
+            self.buckets[-1] = [max(earlier_at, self.now_ms), earlier + count]
         else:
-            self.buckets.append([self._now_ms, count])
+            self.buckets.append([self.now_ms, count])
 
     def refund(self, spent_at_ms: int) -> None:
         """Take back one send that was counted and then not made."""

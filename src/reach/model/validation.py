@@ -25,6 +25,7 @@ _CAUSES = {
     "string_type": "must be text (put quotes around it)",
     "string_unicode": "must be text with no lone surrogate",
     "tuple_type": "must be a list",
+    "unexpected_keyword_argument": "unknown key",
 }
 
 

@@ -13,6 +13,7 @@ from reach.model.message import EMAIL_FEATURES, Message
 from reach.model.outcome import Accepted, Indeterminate, NotSent, Outcome
 from reach.model.rate import RateLimit
 from reach.providers.base import Provider, ProviderSettings, Transmission
+from reach.providers.registry import provider_class
 
 log = logging.getLogger(__name__)
 
@@ -123,6 +124,10 @@ class Channel:
         # An exception's text and traceback can quote URLs, addresses and replies.
         log.warning("Provider %s raised %s while %s", self.name, type(error).__name__, activity)
         return f"exception_{type(error).__name__}"
+
+
+def open_channel(settings: ProviderSettings) -> Channel:
+    return Channel(provider_class(settings.type)(settings))
 
 
 def _storable(outcome: Outcome) -> Outcome:

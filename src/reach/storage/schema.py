@@ -136,7 +136,7 @@ _SPARSE_INDEXES: list[tuple[str, list[str], list[str], bool]] = [
     ("hai_reach_due", ["provider", "priority", "next_attempt_at"], ["next_attempt_at"], False),
     ("hai_reach_expiring", ["expires_at"], ["expires_at", "next_attempt_at"], False),
     ("hai_reach_held", ["held_zone", "provider", "next_attempt_at"], ["held_zone"], False),
-    ("hai_reach_by_batch", ["batch"], ["batch"], False),
+    ("hai_reach_by_batch", ["batch", "queue_id"], ["batch"], False),
     ("hai_reach_dedupe", ["dedupe_hash"], ["dedupe_hash"], True),
 ]
 

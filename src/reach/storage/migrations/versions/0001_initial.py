@@ -106,7 +106,7 @@ def upgrade() -> None:
     _index("hai_reach_due", [*pending, "provider", "priority", "next_attempt_at"], waiting)
     _index("hai_reach_expiring", [*pending, "expires_at"], f"expires_at IS NOT NULL AND {waiting}")
     _index("hai_reach_held", ["held_zone", "provider", "next_attempt_at"], "held_zone IS NOT NULL")
-    _index("hai_reach_by_batch", ["batch"], "batch IS NOT NULL")
+    _index("hai_reach_by_batch", ["batch", "queue_id"], "batch IS NOT NULL")
     _index("hai_reach_dedupe", ["dedupe_hash"], "dedupe_hash IS NOT NULL", unique=True)
 
 

@@ -1,0 +1,174 @@
+"""`AsyncReach`: the library's front door."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self, Unpack
+
+from reach.admin import QueueAdmin
+from reach.config import Config, ConfigSource, load_config, snapshot
+from reach.diagnostics import SchemaAdmin, run_checks
+from reach.model.clock import Clock
+from reach.model.entry import Check, Entry
+from reach.model.errors import ErrorCode, ReachError, config_error
+from reach.model.fields import EnqueueFields, SendFields
+from reach.model.message import Message, SendResult
+from reach.model.result import Result, returns_result
+from reach.runtime import Runtime
+from reach.sending.template_admin import TemplateAdmin
+
+
+class WorkerControl:
+    """`reach.worker`"""
+
+    def __init__(self, runtime: Callable[[], Runtime]) -> None:
+        self._runtime = runtime
+
+    @returns_result
+    async def start(self) -> None:
+        """Deliver in the background until `stop` or `close`."""
+        self._runtime().supervisor.start()
+
+    @returns_result
+    async def stop(self) -> None:
+        """Stop claiming, and give calls in flight the grace period to finish."""
+        await self._runtime().supervisor.stop()
+
+    @returns_result
+    async def drain(self) -> dict[str, int]:
+        """Deliver until nothing is due, and count what became of the messages."""
+        return await self._runtime().supervisor.drain()
+
+
+class AsyncReach:
+    """Use it on the event loop that ran its `init`.
+
+    `worker` overrides `worker.enabled`. `on_event` is called with the entry of each queued
+    message whose attempt has ended or whose fate was decided. `clock` is for tests.
+    """
+
+    def __init__(
+        self,
+        config: ConfigSource | None = None,
+        *,
+        worker: bool | None = None,
+        on_event: Callable[[Entry], object] | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        self._source = config
+        self._wants_worker = worker
+        self._on_event = on_event
+        self._clock = clock or Clock()
+        self._runtime: Runtime | None = None
+        self._inherited: Runtime | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._lifecycle = asyncio.Lock()
+        self.queue = QueueAdmin(lambda: self._running().store)
+        self.templates = TemplateAdmin(lambda: self._running().catalog)
+        self.worker = WorkerControl(self._running)
+        self.db = SchemaAdmin(self._current_config)
+
+    async def __aenter__(self) -> Self:
+        if not self._is_open:
+            (await self.init()).unwrap()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """A copy of the settings with the secrets masked. Empty unless initialised."""
+        runtime = self._runtime or self._inherited
+        return snapshot(runtime.config) if runtime else {}
+
+    @returns_result
+    async def init(self, config: ConfigSource | None = None) -> None:
+        """Open the database and the providers. An earlier `init` is closed first."""
+        async with self._lifecycle:
+            await self._shut_down()
+            if config is not None:
+                self._source = config
+            loaded = self._current_config()
+            self._runtime = await Runtime.open(loaded, self._clock, self._on_event)
+            self._loop = asyncio.get_running_loop()
+            wanted = loaded.worker.enabled if self._wants_worker is None else self._wants_worker
+            if wanted and loaded.database:
+                self._runtime.supervisor.start()
+
+    @returns_result
+    async def close(self) -> None:
+        async with self._lifecycle:
+            await self._shut_down()
+
+    @returns_result
+    async def send(self, **fields: Unpack[SendFields]) -> SendResult:
+        """Deliver now, once. In quiet hours the message is dropped or queued instead."""
+        return await self._running().sender.send(fields)
+
+    @returns_result
+    async def enqueue(
+        self, *, connection: Any = None, **fields: Unpack[EnqueueFields]
+    ) -> SendResult:
+        """Store the message for a worker. With `connection`, it joins the caller's transaction."""
+        return await self._running().sender.enqueue(fields, connection)
+
+    @returns_result
+    async def enqueue_many(
+        self, messages: Iterable[Mapping[str, Any]], *, connection: Any = None
+    ) -> list[Result[SendResult]]:
+        """Store each message, given as a dict of `enqueue`'s arguments. Each has its own result."""
+        return await self._running().sender.enqueue_many(messages, connection)
+
+    @returns_result
+    async def preview(self, **fields: Unpack[EnqueueFields]) -> Message:
+        """Check and render a message as `enqueue` would, but store and send nothing."""
+        return (await self._running().composer.compose(fields)).message
+
+    @returns_result
+    async def check(self) -> list[Check]:
+        """Try the database and each provider, sending nothing. It needs no `init`."""
+        return await run_checks(self._current_config())
+
+    @property
+    def _is_open(self) -> bool:
+        return bool(self._runtime or self._inherited)
+
+    def _disown(self) -> Runtime | None:
+        """In a forked child: set the parent's runtime aside, never to be used or closed."""
+        self._runtime, self._inherited = None, self._runtime or self._inherited
+        self._lifecycle = asyncio.Lock()
+        return self._inherited
+
+    @returns_result
+    async def _resume(self) -> None:
+        """In a forked child: open the same again, but for the worker, which stays the parent's."""
+        async with self._lifecycle:
+            if self._inherited:
+                self._runtime, self._inherited = self._inherited.copy_for_child(), None
+                self._loop = asyncio.get_running_loop()
+
+    async def _shut_down(self) -> None:
+        runtime, self._runtime, self._inherited = self._runtime, None, None
+        if runtime:
+            # Cancelling the caller must not leave half of it open.
+            await asyncio.shield(runtime.close())
+
+    def _running(self) -> Runtime:
+        if self._runtime is None:
+            raise ReachError(
+                ErrorCode.NOT_INITIALIZED, "Reach is not initialised, or was closed. Call `init`."
+            )
+        if self._loop is not asyncio.get_running_loop():
+            raise ReachError(
+                ErrorCode.NOT_INITIALIZED,
+                "This AsyncReach was initialised on another event loop. "
+                "Make one for each loop, or use the blocking Reach.",
+            )
+        return self._runtime
+
+    def _current_config(self) -> Config:
+        if self._runtime:
+            return self._runtime.config
+        if self._source is None:
+            raise config_error("Give a configuration: a path, a dict or a Config.")
+        return load_config(self._source)

@@ -1,0 +1,89 @@
+"""`check` and `db`: what can be asked of a configuration without starting it."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+
+from reach.config import Config
+from reach.model.clock import Clock
+from reach.model.entry import Check, SchemaStatus
+from reach.model.errors import ReachError, needs_database
+from reach.model.result import returns_result
+from reach.providers.base import ProviderSettings
+from reach.providers.channel import open_channel
+from reach.storage.drivers.base import Database
+from reach.storage.migrate import ensure_schema, schema_status
+from reach.storage.store import open_database
+from reach.worker.scan_lock import ScanLock
+
+
+class SchemaAdmin:
+    """`reach.db`"""
+
+    def __init__(self, config: Callable[[], Config]) -> None:
+        self._config = config
+
+    @returns_result
+    async def status(self) -> SchemaStatus:
+        async with _database(self._config()) as database:
+            return await schema_status(database)
+
+    @returns_result
+    async def upgrade(self) -> SchemaStatus:
+        """Create the tables, or migrate older ones."""
+        async with _database(self._config()) as database:
+            return await ensure_schema(database, upgrade=True)
+
+
+async def run_checks(config: Config) -> list[Check]:
+    summary = f"providers: {len(config.providers)}, templates: {len(config.templates)}"
+    checks = [_check_database(config)] if config.database else []
+    if config.cache:
+        checks.append(_check_cache(config.cache.get_secret_value()))
+    checks += map(_check_provider, config.providers)
+    return [Check("config", "config", True, summary), *await asyncio.gather(*checks)]
+
+
+@contextlib.asynccontextmanager
+async def _database(config: Config) -> AsyncIterator[Database]:
+    if config.database is None:
+        raise needs_database()
+    database = open_database(config.database.get_secret_value(), Clock())
+    try:
+        yield database
+    finally:
+        await database.close()
+
+
+async def _check_database(config: Config) -> Check:
+    try:
+        async with _database(config) as database:
+            status = await schema_status(database)
+    except ReachError as error:
+        return Check("database", "database", False, error.message)
+    return Check("database", database.dialect, status.state in ("empty", "current"), status.advice)
+
+
+async def _check_cache(url: str) -> Check:
+    try:
+        lock = ScanLock(url)
+    except ReachError as error:
+        return Check("cache", "redis", False, error.message)
+    problem = await lock.problem()
+    await lock.close()
+    if problem:
+        return Check("cache", "redis", False, f"Redis failed ({problem}). Check `cache`.")
+    return Check("cache", "redis", True, "Reachable.")
+
+
+async def _check_provider(settings: ProviderSettings) -> Check:
+    try:
+        channel = open_channel(settings)
+    except ReachError as error:
+        return Check("provider", settings.name, False, error.message)
+    try:
+        problem = await channel.check()
+    finally:
+        await channel.close()
+    detail = f"{problem.reason}. {problem.hint}".strip() if problem else f"{settings.type}: ready."
+    return Check("provider", settings.name, problem is None, detail)

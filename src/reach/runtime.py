@@ -1,0 +1,114 @@
+"""Everything that one `init` opens, wired together, and closed again in the right order."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Self
+
+from reach.config import Config
+from reach.model.clock import Clock
+from reach.model.entry import Entry
+from reach.model.errors import ErrorCode, ReachError, config_error, needs_database
+from reach.policy.quiet_hours import QuietHours
+from reach.providers.channel import Channel, open_channel
+from reach.sending.catalog import Catalog, TemplatesInMemory
+from reach.sending.composer import Composer
+from reach.sending.sender import Sender
+from reach.storage.migrate import ensure_schema
+from reach.storage.store import Store, open_database
+from reach.worker.context import Context
+from reach.worker.events import Events
+from reach.worker.scan_lock import ScanLock
+from reach.worker.supervisor import Supervisor
+from reach.worker.upkeep import Upkeep
+from reach.worker.worker import Worker
+
+
+class Runtime:
+    def __init__(
+        self,
+        config: Config,
+        clock: Clock,
+        on_event: Callable[[Entry], object] | None,
+        resources: contextlib.AsyncExitStack,
+        memory: TemplatesInMemory | None = None,
+    ) -> None:
+        self.config = config
+        self._clock = clock
+        self._on_event = on_event
+        self._resources = resources
+        self._memory = memory or TemplatesInMemory(clock)
+        self._quiet_hours = QuietHours(config.dnd)
+        self._store = self._open_store()
+        self._scan_lock = ScanLock(config.cache.get_secret_value()) if config.cache else None
+        if self._scan_lock:
+            resources.push_async_callback(self._scan_lock.close)
+        self._channels: dict[str, Channel] = {}
+        for settings in config.providers:
+            self._channels[settings.name] = channel = open_channel(settings)
+            resources.push_async_callback(channel.close)
+
+        self.catalog = Catalog(
+            self._store.templates if self._store else self._memory, self._channels
+        )
+        self.composer = Composer(self._channels, self.catalog)
+        self.supervisor = Supervisor(self._new_worker)
+        self.sender = Sender(
+            self.composer,
+            self._channels,
+            self._quiet_hours,
+            clock,
+            self._store,
+            self.supervisor.wake,
+        )
+        resources.push_async_callback(
+            self.sender.finish_sends, config.worker.shutdown_grace_ms / 1000
+        )
+        resources.push_async_callback(self.supervisor.stop)
+
+    @classmethod
+    async def open(
+        cls, config: Config, clock: Clock, on_event: Callable[[Entry], object] | None
+    ) -> Self:
+        """All or nothing: on failure, what was opened is closed."""
+        resources = contextlib.AsyncExitStack()
+        try:
+            runtime = cls(config, clock, on_event, resources)
+            if runtime._store:
+                await ensure_schema(runtime._store.database)
+            await runtime.catalog.save(config.templates)
+        except BaseException as error:
+            await resources.aclose()
+            if isinstance(error, ReachError) and error.code is not ErrorCode.UNSUPPORTED_TYPE:
+                raise config_error(error.message) from None
+            raise
+        return runtime
+
+    def copy_for_child(self) -> "Runtime":
+        """The parent has checked the schema and saved the templates, so this does no I/O."""
+        resources = contextlib.AsyncExitStack()
+        return Runtime(self.config, self._clock, self._on_event, resources, self._memory)
+
+    async def close(self) -> None:
+        await self._resources.aclose()
+
+    @property
+    def store(self) -> Store:
+        if self._store is None:
+            raise needs_database()
+        return self._store
+
+    def _open_store(self) -> Store | None:
+        if self.config.database is None:
+            return None
+        events = Events(self._on_event) if self._on_event else None
+        if events:
+            self._resources.push_async_callback(events.close)
+        database = open_database(self.config.database.get_secret_value(), self._clock)
+        store = Store(database, self.config.queue, events.publish if events else None)
+        self._resources.push_async_callback(store.close)
+        return store
+
+    def _new_worker(self) -> Worker:
+        context = Context(self.store, self.config.worker, self._quiet_hours, self._clock)
+        upkeep = Upkeep(context, self._channels, self._scan_lock, self.config.queue.retention_days)
+        return Worker(context, self._channels, upkeep)

@@ -1,0 +1,216 @@
+"""`send` and `enqueue`: through quiet hours to the provider or to the queue."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from reach.model.clock import Clock
+from reach.model.errors import ErrorCode, ReachError, invalid_argument, needs_database
+from reach.model.ids import new_queue_id
+from reach.model.message import SendResult
+from reach.model.outcome import Accepted, Failure, Indeterminate, NotSent
+from reach.model.result import Ok, Result, failure
+from reach.model.submission import Submission
+from reach.policy.quiet_hours import QuietHours
+from reach.policy.transitions import may_have_arrived
+from reach.providers.channel import Channel
+from reach.sending.composer import Composer
+from reach.storage.group_commit import MAX_GROUP_BYTES, MAX_GROUP_ITEMS
+from reach.storage.intake import NewRow, queued_row, sent_row
+from reach.storage.store import Store
+
+log = logging.getLogger("reach.sending")
+
+_BOOKKEEPING_SECONDS = 2  # the longest that a sick database may delay an immediate send's reply
+
+
+class Sender:
+    def __init__(
+        self,
+        composer: Composer,
+        channels: Mapping[str, Channel],
+        quiet_hours: QuietHours,
+        clock: Clock,
+        store: Store | None,
+        wake: Callable[[str], None],
+    ) -> None:
+        self._composer = composer
+        self._channels = channels
+        self._quiet_hours = quiet_hours
+        self._clock = clock
+        self._store = store
+        self._wake = wake
+        self._sends_in_flight = 0
+
+    async def send(self, fields: Mapping[str, Any]) -> SendResult:
+        submission = await self._composer.compose(fields, queued=False)
+        self._hold_if_quiet(submission)
+        if submission.quiet_until is None:
+            self._sends_in_flight += 1
+            try:
+                return await self._deliver_now(submission)
+            finally:
+                self._sends_in_flight -= 1
+        if self._quiet_hours.strategy == "discard":
+            raise ReachError(
+                ErrorCode.DND_BLOCKED,
+                "Quiet hours are on, so the message was dropped. "
+                'Call `enqueue`, pass urgent=True, or set dnd.strategy = "delay".',
+            )
+        return await self._commit(queued_row(submission))
+
+    async def enqueue(self, fields: Mapping[str, Any], connection: Any = None) -> SendResult:
+        row = await self._queued_row(fields)
+        if connection is None:
+            return await self._commit(row)
+        (queue_id,) = await self._queue().intake.add_within(connection, [row])
+        return _receipt(row, queue_id)
+
+    async def enqueue_many(
+        self, messages: Iterable[Mapping[str, Any]], connection: Any = None
+    ) -> list[Result[SendResult]]:
+        self._queue()
+        if isinstance(messages, Mapping | str) or not isinstance(messages, Iterable):
+            raise invalid_argument("`enqueue_many` takes a list or other iterable of dicts.")
+        results: list[Result[SendResult]] = []
+        # One chunk is composed while the database commits the one before.
+        committing: deque[asyncio.Task[list[Result[SendResult]]]] = deque()
+        chunk: list[NewRow | ReachError] = []
+        size = 0
+
+        async def flush(in_flight: int) -> None:
+            committing.append(asyncio.create_task(self._commit_chunk(chunk, connection)))
+            while len(committing) > in_flight:
+                results.extend(await committing.popleft())
+
+        try:
+            for fields in messages:
+                try:
+                    row = await self._queued_row(fields)
+                except ReachError as error:
+                    chunk.append(error)
+                else:
+                    chunk.append(row)
+                    size += row.size
+                if len(chunk) >= MAX_GROUP_ITEMS or size >= MAX_GROUP_BYTES // 2:
+                    await flush(in_flight=1 if connection is None else 0)
+                    chunk, size = [], 0
+                elif committing and not len(chunk) % 50:
+                    await asyncio.sleep(0)
+            await flush(in_flight=0)
+        finally:
+            for task in committing:
+                task.cancel()
+        return results
+
+    async def finish_sends(self, seconds: float) -> None:
+        """Give immediate sends that are under way the time to end."""
+        for _ in range(int(seconds * 100)):
+            if not self._sends_in_flight:
+                return
+            await asyncio.sleep(0.01)
+
+    def _queue(self) -> Store:
+        if self._store is None:
+            raise needs_database()
+        return self._store
+
+    async def _queued_row(self, fields: Mapping[str, Any]) -> NewRow:
+        submission = await self._composer.compose(fields)
+        self._hold_if_quiet(submission)
+        return queued_row(submission)
+
+    def _hold_if_quiet(self, submission: Submission) -> None:
+        if self._quiet_hours.applies_to(submission.message.provider) and not submission.urgent:
+            now = self._clock.now_ms()
+            # One that is due later is looked at then, by the settings in force then.
+            if (submission.send_at or 0) <= now:
+                submission.quiet_until = self._quiet_hours.release_at(now, submission.timezone)
+
+    async def _commit(self, row: NewRow) -> SendResult:
+        try:
+            queue_id = await self._queue().intake.add(row)
+        except ReachError as error:
+            raise _not_queued(row, error) from None
+        self._wake(row.columns["provider"])
+        return _receipt(row, queue_id)
+
+    async def _commit_chunk(
+        self, chunk: list[NewRow | ReachError], connection: Any
+    ) -> list[Result[SendResult]]:
+        intake, rows = self._queue().intake, [row for row in chunk if isinstance(row, NewRow)]
+        answers: Iterable[str | ReachError]
+        if connection is None:
+            answers = await intake.add_all(rows)
+            for provider in {row.columns["provider"] for row in rows}:
+                self._wake(provider)
+        else:
+            answers = await intake.add_within(connection, rows) if rows else []
+        stored = iter(answers)
+        return [
+            _result(row, next(stored)) if isinstance(row, NewRow) else failure(row) for row in chunk
+        ]
+
+    async def _deliver_now(self, submission: Submission) -> SendResult:
+        channel, delivery_id = self._channels[submission.message.provider], new_queue_id()
+        outcome = await channel.deliver_now(submission.message, delivery_id)
+        if self._store and not isinstance(outcome, NotSent):
+            await self._keep_books(self._store, channel, submission, delivery_id, outcome)
+        if not isinstance(outcome, Accepted):
+            raise _delivery_error(channel, outcome)
+        return SendResult(message_id=outcome.message_id, refused=outcome.refused)
+
+    async def _keep_books(
+        self,
+        store: Store,
+        channel: Channel,
+        submission: Submission,
+        delivery_id: str,
+        outcome: Accepted | Failure,
+    ) -> None:
+        try:
+            async with asyncio.timeout(_BOOKKEEPING_SECONDS):
+                if isinstance(outcome, Accepted):
+                    row = sent_row(submission, delivery_id, outcome.message_id, outcome.refused)
+                    await asyncio.shield(store.intake.add(row))
+                if channel.rate_limit:
+                    await store.claiming.count_immediate_send(channel.name, channel.rate_limit)
+        except (ReachError, TimeoutError) as error:
+            cause = error.message if isinstance(error, ReachError) else "The database is slow."
+            log.warning("A send through %s may be missing from the log. %s", channel.name, cause)
+
+
+def _receipt(row: NewRow, queue_id: str) -> SendResult:
+    return SendResult(True, None, True, queue_id, queue_id != row.queue_id)
+
+
+def _result(row: NewRow, answer: str | ReachError) -> Result[SendResult]:
+    if isinstance(answer, str):
+        return Ok(_receipt(row, answer))
+    return failure(_not_queued(row, answer))
+
+
+def _not_queued(row: NewRow, error: ReachError) -> ReachError:
+    if not (row.in_doubt or getattr(error, "in_doubt", False)):
+        return error
+    return ReachError(
+        error.code,
+        f"{error.message} The message may have been queued all the same, as {row.queue_id}. "
+        "Look it up, or use a dedupe_key so that a repeat is safe.",
+        maybe_delivered=True,
+    )
+
+
+def _delivery_error(channel: Channel, outcome: Failure) -> ReachError:
+    doubt = may_have_arrived(outcome, channel.settings.trust_refusals)
+    rejected = outcome.permanent and not isinstance(outcome, Indeterminate)
+    sentences = (
+        f"Provider {channel.name!r} {'refused the message' if rejected else 'failed'}"
+        f" ({outcome.reason}).",
+        outcome.hint,
+        "The message may have been delivered; check before sending it again." if doubt else "",
+    )
+    code = ErrorCode.DELIVERY_REJECTED if rejected else ErrorCode.SEND_FAILED
+    return ReachError(code, " ".join(filter(None, sentences)), doubt)

@@ -1,0 +1,240 @@
+"""Writes new rows: queued messages, and the log of immediate sends."""
+
+import asyncio
+import functools
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from reach.model.errors import ReachError
+from reach.model.ids import new_queue_id
+from reach.model.message import Attachment
+from reach.model.settings import QueueSettings
+from reach.model.submission import Submission
+from reach.storage.clauses import log, via
+from reach.storage.content import content_columns, to_json
+from reach.storage.drivers.base import Database, Transaction
+from reach.storage.drivers.caller import run_in_callers_transaction
+from reach.storage.drivers.postgres import WAKE_CHANNEL
+from reach.storage.errors import TRY_AGAIN, StorageError
+from reach.storage.group_commit import GroupCommit
+from reach.storage.schema import URGENT_OFFSET, attachments, send_log
+from reach.storage.statement import Sql, Statement, insert_unless_present, plain_type
+
+# For a row that lacks a column which another row of its group has.
+_DEFAULTS = {"priority": 0, "attempt_count": 0, "attachment_count": 0, "is_sensitive": False}
+_BUDGET = ("max_attempts", "retry_delay_ms", "max_retry_delay_ms")
+_ATTACHMENT_COLUMNS = tuple(attachments.c.keys())
+
+
+@dataclass(slots=True, repr=False)
+class NewRow:
+    queue_id: str
+    columns: dict[str, Any]
+    size: int
+    files: tuple[Attachment, ...] = ()
+    expires_in_ms: int | None = None
+    in_doubt: bool = False
+    """An earlier try to insert it may have been committed."""
+
+
+def queued_row(submission: Submission) -> NewRow:
+    columns = content_columns(submission.message)
+    row = NewRow(new_queue_id(), columns, submission.size, submission.message.attachments)
+    columns["queue_id"], columns["status"] = row.queue_id, "pending"
+    if submission.priority or submission.urgent:
+        columns["priority"] = submission.priority + URGENT_OFFSET * submission.urgent
+    if submission.send_at is not None:
+        columns["next_attempt_at"] = submission.send_at
+    if submission.quiet_until is not None:
+        columns["next_attempt_at"] = submission.quiet_until
+        columns["held_zone"] = submission.timezone or ""
+    if submission.expires_in_ms is not None:
+        if submission.send_at is None:
+            row.expires_in_ms = submission.expires_in_ms
+        else:
+            columns["expires_at"] = submission.send_at + submission.expires_in_ms
+    if submission.timezone:
+        columns["timezone"] = submission.timezone
+    if submission.sensitive:
+        columns["is_sensitive"] = True
+    if submission.dedupe_key is not None:
+        columns["dedupe_hash"] = hashlib.sha256(submission.dedupe_key.encode()).hexdigest()
+    if submission.batch:
+        columns["batch"] = submission.batch
+    if submission.fallback:
+        columns["fallback_json"] = to_json([content_columns(s) for s in submission.fallback])
+    if submission.trace_context:
+        columns["trace_context"] = submission.trace_context
+    return row
+
+
+def sent_row(
+    submission: Submission, queue_id: str, message_id: str | None, refused: tuple[str, ...]
+) -> NewRow:
+    message = submission.message
+    if submission.sensitive:
+        columns = {"provider": message.provider, "template": message.template, "to_addr": ""}
+        columns |= {"is_sensitive": True}  # type: ignore[dict-item]
+    else:
+        columns = content_columns(message)
+    outcome = {"message_id": message_id, "last_failure": ",".join(refused)[:255] or None}
+    state = {"queue_id": queue_id, "status": "sent", "attempt_count": 1, "attachment_count": 0}
+    return NewRow(queue_id, {**columns, **outcome, **state}, submission.size)
+
+
+class Intake:
+    def __init__(self, database: Database, settings: QueueSettings) -> None:
+        self._database = database
+        self._budget = {name: getattr(settings, name) for name in _BUDGET}
+        self._group = GroupCommit(self._commit)
+
+    def add(self, row: NewRow) -> asyncio.Future[str]:
+        """Commit the row. The answer is its queue id, or that of the row with its dedupe key."""
+        return self._group.submit(row, row.size)
+
+    async def add_all(self, rows: list[NewRow]) -> list[str | ReachError]:
+        futures = [self.add(row) for row in rows]
+        answers: list[str | ReachError] = []
+        try:
+            for future in futures:
+                try:
+                    answers.append(await future)
+                except ReachError as error:
+                    answers.append(error)
+        finally:
+            for future in futures[len(answers) :]:
+                future.cancel()
+        return answers
+
+    async def add_within(self, connection: Any, rows: list[NewRow]) -> list[str]:
+        """Write in the caller's transaction, and leave the commit to the caller."""
+        insert = functools.partial(self._insert, rows, announce=False)
+        return await run_in_callers_transaction(self._database, connection, insert)
+
+    async def close(self, seconds: float) -> None:
+        await self._group.close(seconds)
+
+    async def _commit(self, rows: list[NewRow]) -> list[str]:
+        # NOTIFY holds a cluster-wide lock through the commit, so only our own short ones do it.
+        announce = self._database.dialect == "postgresql"
+        atomic = any(row.files for row in rows) or (len(rows) > 1 and not announce)
+        insert = functools.partial(self._insert, rows, announce=announce)
+        tries_left = 3
+        while True:
+            try:
+                # A repeat is safe, as the ids are the same, and it settles a lost reply.
+                return await self._database.write(insert, atomic=atomic)
+            except StorageError as error:
+                tries_left -= 1
+                for row in rows:
+                    row.in_doubt |= error.in_doubt
+                if not (error.transient and tries_left) or error.cause == "TimeoutError":
+                    raise
+
+    async def _insert(
+        self, rows: list[NewRow], transaction: Transaction, *, announce: bool
+    ) -> list[str]:
+        relative = any(row.expires_in_ms is not None for row in rows)
+        now = await transaction.now() if relative or not announce else 0
+        for row in rows if relative else ():
+            if row.expires_in_ms is not None:
+                row.columns["expires_at"] = now + row.expires_in_ms
+
+        values = [row.columns for row in rows]
+        names = tuple(sorted(set().union(*values)))
+        if "dedupe_hash" in names:
+            # One order for everyone, so that callers with the same keys cannot deadlock.
+            values.sort(key=lambda columns: columns.get("dedupe_hash", ""))
+        if announce:
+            await self._insert_and_announce(transaction, names, values)
+        else:
+            await self._insert_each(transaction, names, values, now)
+
+        queue_ids = [row.queue_id for row in rows]
+        if "dedupe_hash" in names:
+            queue_ids = await _ids_after_deduplication(transaction, rows)
+        for row, stored_id in zip(rows, queue_ids, strict=True):
+            if row.files and row.queue_id == stored_id:
+                await _insert_files(transaction, row)
+        return queue_ids
+
+    async def _insert_and_announce(
+        self, transaction: Transaction, names: tuple[str, ...], values: list[dict[str, Any]]
+    ) -> None:
+        arrays = {}
+        for name in names:
+            default = _DEFAULTS.get(name)
+            arrays[name] = [columns.get(name, default) for columns in values]
+        providers = {columns["provider"] for columns in values if columns["status"] == "pending"}
+        await transaction.rows(
+            _insert_arrays(names), providers=list(providers), **arrays, **self._budget
+        )
+
+    async def _insert_each(
+        self,
+        transaction: Transaction,
+        names: tuple[str, ...],
+        values: list[dict[str, Any]],
+        now: int,
+    ) -> None:
+        blank = {name: _DEFAULTS.get(name) for name in names} | self._budget
+        blank |= {"created_at": now, "updated_at": now, "next_attempt_at": None}
+        complete = [blank | columns for columns in values]
+        for columns in complete:
+            if columns["status"] == "pending":
+                columns["next_attempt_at"] = max(now, columns["next_attempt_at"] or 0)
+        await transaction.many(insert_unless_present(send_log, tuple(blank)), complete)
+
+
+@functools.lru_cache(maxsize=256)
+def _insert_arrays(names: tuple[str, ...]) -> Statement:
+    """PostgreSQL's insert of any number of rows, with the wake-up, in one round trip."""
+
+    def build(sql: Sql) -> Any:
+        arrays = (sql.param(name, postgresql.ARRAY(plain_type(log[name]))) for name in names)
+        new = sa.func.unnest(*arrays).table_valued(*names).render_derived("new")
+        values: dict[str, Any] = {name: new.c[name] for name in names}
+        due = sa.func.greatest(sql.now, values.get("next_attempt_at", 0))
+        values |= {name: sql.integer(name) for name in _BUDGET}
+        values |= {"created_at": sql.now, "updated_at": sql.now}
+        values["next_attempt_at"] = sa.case((new.c.status == "pending", due))
+        insert = sql.insert_unless_present(send_log).from_select(
+            list(values), sa.select(*values.values())
+        )
+        provider = sa.func.unnest(sql.param("providers", postgresql.ARRAY(sa.Text())))
+        return sa.select(sa.func.pg_notify(WAKE_CHANNEL, provider)).add_cte(insert.cte("inserted"))
+
+    return Statement(build)
+
+
+@Statement
+def _select_by_dedupe_hash(sql: Sql) -> Any:
+    query = via("hai_reach_dedupe", sa.select(log.dedupe_hash, log.queue_id)).where(
+        log.dedupe_hash.is_not(None), sql.one_of(log.dedupe_hash, "hashes")
+    )
+    # Only a locking read sees past the snapshot of a caller under REPEATABLE READ.
+    return query.with_for_update(read=True) if sql.dialect == "mysql" else query
+
+
+async def _ids_after_deduplication(transaction: Transaction, rows: list[NewRow]) -> list[str]:
+    hashes = [row.columns.get("dedupe_hash") for row in rows]
+    found = await transaction.rows(_select_by_dedupe_hash, hashes=list(filter(None, hashes)))
+    known = {dedupe_hash: queue_id for dedupe_hash, queue_id in found}
+    try:
+        return [known[key] if key else row.queue_id for key, row in zip(hashes, rows, strict=True)]
+    except KeyError:
+        cause = "the earlier message with a dedupe key was just purged"
+        raise StorageError(cause, TRY_AGAIN, transient=True, in_doubt=True) from None
+
+
+async def _insert_files(transaction: Transaction, row: NewRow) -> None:
+    for position, file in enumerate(row.files):
+        values = (row.queue_id, position, file.filename, file.content_type, file.content_id)
+        await transaction.many(
+            insert_unless_present(attachments, _ATTACHMENT_COLUMNS),
+            [dict(zip(_ATTACHMENT_COLUMNS, (*values, file.content), strict=True))],
+        )

@@ -1,0 +1,103 @@
+"""Templates in the database."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from reach.model.clock import from_millis
+from reach.model.errors import ErrorCode, ReachError
+from reach.model.template import Template
+from reach.storage.content import read_json, to_json
+from reach.storage.drivers.base import Database, Row, Transaction
+from reach.storage.schema import templates
+from reach.storage.statement import Sql, Statement, insert_unless_present
+
+_COLUMNS = tuple(templates.c.keys())
+_DEFINITION = ("provider", "subject", "body", "html", "options_json")
+_select_all = Statement(lambda sql: sa.select(templates).order_by(templates.c.name))
+
+
+def _is_named(sql: Sql) -> Any:
+    return templates.c.name == sql.text("name")
+
+
+_select = Statement(lambda sql: sa.select(templates).where(_is_named(sql)))
+_delete = Statement(lambda sql: sa.delete(templates).where(_is_named(sql)))
+
+
+@Statement
+def _update(sql: Sql) -> Any:
+    values = {name: sql.value_for(templates.c[name]) for name in (*_DEFINITION, "updated_at")}
+    return sa.update(templates).where(_is_named(sql)).values(values)
+
+
+class TemplateTable:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def get(self, name: str) -> Template | None:
+        rows = await self._database.read(lambda transaction: transaction.rows(_select, name=name))
+        return _read(rows[0]) if rows else None
+
+    async def all(self) -> list[Template]:
+        rows = await self._database.read(lambda transaction: transaction.rows(_select_all))
+        return [_read(row) for row in rows]
+
+    async def save(self, new: Sequence[Template]) -> list[Template]:
+        """Save all or none. One that is unchanged keeps its `updated_at`."""
+        # In one order, so that nodes starting together cannot deadlock.
+        definitions = sorted(map(_columns, new), key=lambda columns: columns["name"])
+
+        async def save(transaction: Transaction) -> list[Template]:
+            now = _timestamp(transaction, await transaction.now())
+            saved = {}
+            for definition in definitions:
+                saved[definition["name"]] = _read(await _upsert(transaction, definition, now))
+            return [saved[template.name] for template in new]
+
+        return await self._database.write(save) if new else []
+
+    async def remove(self, name: str) -> bool:
+        return bool(await self._database.write(lambda t: t.count(_delete, name=name)))
+
+
+async def _upsert(transaction: Transaction, definition: dict[str, Any], now: Any) -> Row:
+    name, columns = definition["name"], definition | {"created_at": now, "updated_at": now}
+    while True:
+        rows = await transaction.rows(_select, name=name)
+        if not rows:
+            await transaction.many(insert_unless_present(templates, _COLUMNS), [columns])
+        elif any(rows[0][_COLUMNS.index(key)] != definition[key] for key in _DEFINITION):
+            await transaction.many(_update, [columns])
+        else:
+            return rows[0]
+
+
+def _columns(template: Template) -> dict[str, Any]:
+    options = template.model_dump(mode="json", exclude_defaults=True, exclude=set(_COLUMNS))
+    columns = {name: getattr(template, name, None) for name in ("name", *_DEFINITION)}
+    return columns | {"options_json": to_json(options) if options else None}
+
+
+def _timestamp(transaction: Transaction, millis: int) -> datetime | str:
+    moment = from_millis(millis)
+    if transaction.dialect == "postgresql":
+        return moment
+    return moment.replace(tzinfo=None).isoformat(" ", "microseconds")
+
+
+def _read(row: Row) -> Template:
+    fields = dict(zip(_COLUMNS, row, strict=True))
+    try:
+        for name in ("created_at", "updated_at"):
+            moment = datetime.fromisoformat(str(fields[name]))
+            fields[name] = moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
+        options = read_json(fields.pop("options_json") or "{}", dict)
+        return Template.model_validate_json(to_json(options | fields))
+    except (ValueError, TypeError):
+        raise ReachError(
+            ErrorCode.SEND_FAILED,
+            f"The stored template {fields['name']!r} is damaged. Save it again, or remove it.",
+        ) from None

@@ -1,0 +1,170 @@
+"""`Reach`: the methods of `AsyncReach`, blocking. It holds no logic of its own but the thread's."""
+
+import atexit
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from reach.admin import QueueAdmin
+from reach.background_loop import BackgroundLoop
+from reach.client import AsyncReach, WorkerControl
+from reach.config import ConfigSource
+from reach.diagnostics import SchemaAdmin
+from reach.model.clock import Clock
+from reach.model.entry import Entry
+from reach.model.result import Result
+from reach.sending.template_admin import TemplateAdmin
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    @functools.wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._call(lambda target: method(target, *args, **kwargs))  # type: ignore[no-any-return]
+
+    return call
+
+
+class _Section:
+    def __init__(self, owner: "Reach", name: str) -> None:
+        self._owner, self._name = owner, name
+
+    def _call(self, operation: Callable[[Any], Coroutine[Any, Any, T]]) -> T:
+        return self._owner._call(lambda client: operation(getattr(client, self._name)))
+
+
+class _Queue(_Section):
+    get = _blocking(QueueAdmin.get)
+    list = _blocking(QueueAdmin.list)
+    attempts = _blocking(QueueAdmin.attempts)
+    stats = _blocking(QueueAdmin.stats)
+    resolve_unknown = _blocking(QueueAdmin.resolve_unknown)
+    requeue_dead = _blocking(QueueAdmin.requeue_dead)
+    cancel = _blocking(QueueAdmin.cancel)
+    cancel_batch = _blocking(QueueAdmin.cancel_batch)
+    purge = _blocking(QueueAdmin.purge)
+
+
+class _Templates(_Section):
+    get = _blocking(TemplateAdmin.get)
+    list = _blocking(TemplateAdmin.list)
+    save = _blocking(TemplateAdmin.save)
+    save_many = _blocking(TemplateAdmin.save_many)
+    remove = _blocking(TemplateAdmin.remove)
+    render = _blocking(TemplateAdmin.render)
+
+
+class _Worker(_Section):
+    start = _blocking(WorkerControl.start)
+    stop = _blocking(WorkerControl.stop)
+    drain = _blocking(WorkerControl.drain)
+
+
+class _Schema(_Section):
+    status = _blocking(SchemaAdmin.status)
+    upgrade = _blocking(SchemaAdmin.upgrade)
+
+
+class Reach:
+    """Safe to share between threads. After a fork, the child opens its own connections."""
+
+    send = _blocking(AsyncReach.send)
+    enqueue = _blocking(AsyncReach.enqueue)
+    enqueue_many = _blocking(AsyncReach.enqueue_many)
+    preview = _blocking(AsyncReach.preview)
+    check = _blocking(AsyncReach.check)
+
+    def __init__(
+        self,
+        config: ConfigSource | None = None,
+        *,
+        worker: bool | None = None,
+        on_event: Callable[[Entry], object] | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        self._client = AsyncReach(config, worker=worker, on_event=on_event, clock=clock)
+        self._lock = threading.Lock()
+        self._loop: BackgroundLoop | None = None
+        self._calls = 0
+        self.queue = _Queue(self, "queue")
+        self.templates = _Templates(self, "templates")
+        self.worker = _Worker(self, "worker")
+        self.db = _Schema(self, "db")
+
+    def __enter__(self) -> Self:
+        if not self._client._is_open:
+            self.init().unwrap()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """A copy of the settings with the secrets masked. Empty unless initialised."""
+        return self._client.config
+
+    def init(self, config: ConfigSource | None = None) -> Result[None]:
+        """Open the database and the providers. An earlier `init` is closed first."""
+        return self._call(lambda client: client.init(config), resume=False)
+
+    def close(self) -> Result[None]:
+        return self._call(AsyncReach.close, resume=False)
+
+    def _call(
+        self, operation: Callable[[AsyncReach], Coroutine[Any, Any, T]], resume: bool = True
+    ) -> T:
+        """The thread runs while the client is open or a call is under way."""
+        with self._lock:
+            loop = self._loop = self._loop or BackgroundLoop()
+            if threading.current_thread() is loop.thread:
+                raise RuntimeError("An async on_event cannot call Reach. Use a plain function.")
+            self._calls += 1
+            _in_use.add(self)
+        try:
+            if (
+                resume
+                and self._client._inherited
+                and not (resumed := loop.run(self._client._resume()))
+            ):
+                return resumed  # type: ignore[return-value]
+            return loop.run(operation(self._client))
+        finally:
+            with self._lock:
+                self._calls -= 1
+                if not (self._calls or self._client._is_open):
+                    self._loop = None
+                    _in_use.discard(self)
+                    loop.stop()
+
+    def _leave_parent(self) -> None:
+        # Finalisers would close, or unregister from epoll, the sockets that the parent still uses.
+        for inherited in (self._loop, self._client._disown()):
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
+        self._lock, self._loop, self._calls = threading.Lock(), None, 0
+
+
+_in_use: set[Reach] = set()
+
+
+@atexit.register
+def _close_all() -> None:
+    """Or deliveries in flight at exit would become `unknown`."""
+    for reach in list(_in_use):
+        reach.close()
+
+
+def _after_fork_in_child() -> None:
+    while _in_use:
+        _in_use.pop()._leave_parent()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork_in_child)

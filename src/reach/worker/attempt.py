@@ -1,0 +1,133 @@
+"""One attempt at one claimed message, from the last checks to the recorded result."""
+
+import asyncio
+import time
+from enum import Enum, auto
+
+from reach.model.errors import ReachError
+from reach.model.outcome import Indeterminate, NotSent, Outcome
+from reach.model.verdict import EXPIRED, HandBack, Verdict
+from reach.policy.transitions import bar_to_resending, decide
+from reach.providers.channel import Channel
+from reach.storage.claim import Claim
+from reach.storage.errors import StorageError
+from reach.worker.context import Context, log
+from reach.worker.ledger import Ledger
+
+
+class Phase(Enum):
+    WAITING = auto()
+    PREPARING = auto()
+    BEGINNING = auto()
+    TRANSMITTING = auto()
+    RECORDING = auto()
+
+
+class _CalledOff(Exception):
+    def __init__(self, ending: Verdict | HandBack) -> None:
+        self.ending = ending
+
+
+class Attempt:
+    def __init__(
+        self, context: Context, channel: Channel, ledger: Ledger, claim: Claim, asked_at: float
+    ) -> None:
+        """`asked_at` is the monotonic time just before the claim was made."""
+        self.claim = claim
+        self.phase = Phase.WAITING
+        self._context = context
+        self._channel = channel
+        self._ledger = ledger
+        self._asked_at = asked_at
+        self._interrupted = False
+        self.task = asyncio.create_task(self._run())
+
+    def interrupt(self) -> None:
+        """Cut the delivery short. What is known of it is still recorded."""
+        if self.phase not in (Phase.WAITING, Phase.RECORDING) and not self._interrupted:
+            self._interrupted = True
+            self.task.cancel()
+
+    async def _run(self) -> None:
+        self.phase = Phase.PREPARING
+        ending: Verdict | HandBack
+        try:
+            self._call_off_if_barred()
+            ending = self._judge(await self._deliver())
+        except _CalledOff as called_off:
+            ending = called_off.ending
+        except StorageError as error:
+            self._context.note_trouble(error)
+            self.phase = Phase.RECORDING
+            await self._context.pause(0.5)  # or a lasting fault would make the lane spin
+            ending = HandBack()
+        except asyncio.CancelledError:
+            if not self._interrupted:
+                raise
+            self.task.uncancel()
+            left = self.phase is Phase.TRANSMITTING
+            ending = self._judge(Indeterminate("shutdown")) if left else HandBack()
+        except Exception as error:
+            log.error("%s: %s in the worker", self.claim.queue_id, type(error).__name__)
+            reason = f"exception_{type(error).__name__}"
+            left = self.phase is Phase.TRANSMITTING
+            ending = self._judge(Indeterminate(reason) if left else NotSent(reason))
+        self.phase = Phase.RECORDING
+        self.claim.message = None
+        await self._ledger.settle(self.claim, ending)
+
+    async def _deliver(self) -> Outcome:
+        claim, channel, message = self.claim, self._channel, self.claim.message
+        if message is None:
+            return NotSent(claim.defect, permanent=True)
+        if self._context.stopping.is_set():
+            raise _CalledOff(HandBack())
+        target = channel.idempotent_target
+        if barred := bar_to_resending(claim.maybe_delivered, claim.idempotent_target, target):
+            raise _CalledOff(barred)
+        if claim.attachment_count:
+            message.attachments = await self._context.store.leases.attachments_of(claim.queue_id)
+            if len(message.attachments) != claim.attachment_count:
+                return NotSent("attachment_missing", permanent=True)
+        try:
+            # The provider of this name may be of another type than when the message was queued.
+            channel.validate(message)
+        except ReachError as error:
+            return NotSent(error.code.name.lower(), permanent=True)
+        return await channel.deliver(message, claim.queue_id, self._begin)
+
+    async def _begin(self) -> None:
+        self._call_off_if_barred()
+        self.phase = Phase.BEGINNING
+        asked_at = time.monotonic()
+        owned = await self._ledger.begin(self.claim)
+        # If this process was frozen meanwhile, others may by now have given the message up.
+        if not owned or (time.monotonic() - asked_at) * 1000 >= self._context.settings.lease_ms:
+            raise _CalledOff(HandBack())
+        self._call_off_if_barred()
+        self.phase = Phase.TRANSMITTING
+
+    def _call_off_if_barred(self) -> None:
+        claim, quiet_hours = self.claim, self._context.quiet_hours
+        if claim.expires_at is not None and claim.expires_at <= self._database_now():
+            raise _CalledOff(EXPIRED)
+        if claim.message and quiet_hours.applies_to(claim.provider) and not claim.urgent:
+            release_at = quiet_hours.release_at(self._database_now(), claim.timezone)
+            if release_at is not None:
+                raise _CalledOff(HandBack(release_at))
+
+    def _database_now(self) -> int:
+        """This node's own clock may be wrong, so it only measures the time since the claim."""
+        if (fixed := self._context.clock.fixed_ms) is not None:
+            return fixed
+        return self.claim.claimed_at + int((time.monotonic() - self._asked_at) * 1000)
+
+    def _judge(self, outcome: Outcome) -> Verdict:
+        if hint := getattr(outcome, "hint", ""):
+            log.warning("%s, provider %s: %s", self.claim.queue_id, self.claim.provider, hint)
+        return decide(
+            outcome,
+            self.claim.budget,
+            idempotent=self._channel.idempotent_target is not None,
+            trust_refusals=self._channel.settings.trust_refusals,
+        )

@@ -1,0 +1,87 @@
+"""What the parts of one running worker share."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from reach.model.clock import Clock
+from reach.model.entry import Status
+from reach.model.settings import WorkerSettings
+from reach.model.verdict import Verdict
+from reach.policy.quiet_hours import QuietHours
+from reach.storage.errors import StorageError
+from reach.storage.store import Store
+
+T = TypeVar("T")
+
+log = logging.getLogger("reach.worker")
+
+OUTCOMES = ("sent", "retry", "unknown", "dead", "discarded")
+_COMPLAIN_EVERY_SECONDS = 10
+
+
+class Context:
+    def __init__(
+        self, store: Store, settings: WorkerSettings, quiet_hours: QuietHours, clock: Clock
+    ) -> None:
+        self.store = store
+        self.settings = settings
+        self.quiet_hours = quiet_hours
+        self.clock = clock
+        self.stopping = asyncio.Event()
+        self.tally: Counter[str] = Counter()
+        self.last_trouble = float("-inf")
+        self._last_complaint = float("-inf")
+
+    async def pause(self, seconds: float) -> None:
+        """Sleep, unless the worker is told to stop."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.stopping.wait()
+
+    async def repeat(self, seconds: float, job: Callable[[], Awaitable[object]]) -> None:
+        """Run `job` now and then again and again, whatever goes wrong in it."""
+        while not self.stopping.is_set():
+            try:
+                await job()
+            except Exception as error:
+                self.note_trouble(error)
+                await self.pause(min(seconds, 1))
+            else:
+                await self.pause(seconds)
+
+    async def persist(self, write: Callable[[], Awaitable[T]]) -> T:
+        """Repeat a write until the database takes it, or the task is cancelled."""
+        delay = 0.02
+        while True:
+            try:
+                return await write()
+            except StorageError as error:
+                self.note_trouble(error)
+            await asyncio.sleep(delay)
+            delay = min(1, delay * 2)
+
+    def note_trouble(self, error: Exception) -> None:
+        self.last_trouble = now = time.monotonic()
+        if now - self._last_complaint > _COMPLAIN_EVERY_SECONDS:
+            self._last_complaint = now
+            # Other exceptions' text may quote a message.
+            cause = error.message if isinstance(error, StorageError) else type(error).__name__
+            log.warning("The worker will keep trying. %s", cause)
+
+    def report(self, queue_id: str, verdict: Verdict) -> None:
+        if verdict.status is Status.SENT:
+            self.tally["sent"] += 1
+            log.info("%s sent", queue_id)
+        elif verdict.status is Status.PENDING:
+            self.tally["retry"] += 1
+            seconds = verdict.retry_in_ms / 1000
+            log.info("%s failed (%s), next attempt in %g s", queue_id, verdict.failure, seconds)
+        else:
+            self.tally[verdict.status.value] += 1
+            level = logging.INFO if verdict.status is Status.DISCARDED else logging.WARNING
+            log.log(level, "%s is %s (%s)", queue_id, verdict.status, verdict.failure)

@@ -1,0 +1,105 @@
+"""Keeps one provider's slots filled, so that a slow provider holds up no other."""
+
+import asyncio
+import secrets
+import time
+
+from reach.providers.channel import Channel
+from reach.storage.claiming import MAX_ROUND, Round
+from reach.storage.errors import StorageError
+from reach.worker.attempt import Attempt, Phase
+from reach.worker.context import Context
+from reach.worker.ledger import Ledger
+
+_LAST_WRITES_SECONDS = 5
+_LONGEST_RATE_WAIT_SECONDS = 1  # another worker may hand back part of the allowance
+
+
+class Lane:
+    def __init__(self, context: Context, channel: Channel) -> None:
+        self.channel = channel
+        self.attempts: dict[asyncio.Task[None], Attempt] = {}
+        self.claimed = 0
+        self.idle = asyncio.Event()
+        """Nothing is in flight, and the last look found nothing more."""
+        self._context = context
+        self._ledger = Ledger(context, channel)
+        self._may_have_work = False
+        self._changed = asyncio.Event()
+        self.idle.set()
+        self._filler = asyncio.create_task(self._keep_filled())
+
+    def wake(self) -> None:
+        self._may_have_work = True
+        self.idle.clear()
+        self._changed.set()
+
+    async def stop(self, grace_seconds: float) -> None:
+        """Call once `context.stopping` is set."""
+        self._changed.set()
+        try:
+            for attempt in self.attempts.values():
+                if attempt.phase is Phase.PREPARING:
+                    attempt.interrupt()
+            await self._wait_for_tasks(grace_seconds)
+            for attempt in self.attempts.values():
+                attempt.interrupt()
+            await self._wait_for_tasks(_LAST_WRITES_SECONDS)
+        finally:
+            # What could not be written is left to recovery.
+            tasks = [self._filler, *self.attempts]
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=1)
+            await self._ledger.close()
+            self.idle.set()
+
+    async def _wait_for_tasks(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        await asyncio.wait([self._filler], timeout=seconds)
+        if self.attempts:
+            await asyncio.wait(self.attempts, timeout=max(0, deadline - time.monotonic()))
+
+    async def _keep_filled(self) -> None:
+        while not self._context.stopping.is_set():
+            busy = len(self.attempts) + self.channel.immediate_sends
+            free = min(MAX_ROUND, self.channel.settings.concurrency - busy)
+            if self._may_have_work and free > 0:
+                await self._claim_round(free)
+                continue
+            if not (self.attempts or self._may_have_work):
+                self.idle.set()
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def _claim_round(self, free: int) -> None:
+        context, channel = self._context, self.channel
+        self._may_have_work = False  # a wake-up during the claim sets it again
+        token, asked_at = secrets.token_hex(12), time.monotonic()
+        try:
+            taken = await context.store.claiming.claim_due(
+                channel.name, free, token, context.settings.lease_ms, channel.rate_limit
+            )
+        except Exception as error:
+            context.note_trouble(error)
+            if isinstance(error, StorageError) and error.in_doubt:
+                await context.persist(lambda: context.store.leases.hand_back_round(token))
+            taken = Round(wait_ms=200)
+            self._may_have_work = True
+
+        self.claimed += len(taken.claims)
+        for claim in taken.claims:
+            attempt = Attempt(context, channel, self._ledger, claim, asked_at)
+            self.attempts[attempt.task] = attempt
+            attempt.task.add_done_callback(self._free_slot)
+        # A clock that stands still would never end the wait for a rate limit.
+        waiting = taken.wait_ms > 0 and context.clock.fixed_ms is None
+        self._may_have_work |= waiting or len(taken.claims) == free
+        if taken.wait_ms and self._may_have_work:
+            await context.pause(min(taken.wait_ms / 1000, _LONGEST_RATE_WAIT_SECONDS))
+
+    def _free_slot(self, task: asyncio.Task[None]) -> None:
+        del self.attempts[task]
+        self._changed.set()
+        if not task.cancelled() and isinstance(error := task.exception(), Exception):
+            self._context.note_trouble(error)

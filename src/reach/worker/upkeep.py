@@ -1,0 +1,90 @@
+"""The chores that keep rows from being stuck. Each is safe to run on many nodes at once."""
+
+import secrets
+import time
+from collections.abc import Collection
+
+from reach.model.errors import ReachError
+from reach.model.outcome import NotSent
+from reach.model.verdict import EXPIRED
+from reach.policy.transitions import after_lost_lease, decide
+from reach.storage.claiming import MAX_ROUND
+from reach.worker.context import Context
+from reach.worker.scan_lock import ScanLock
+
+_DAY_MS = 86_400_000
+_MOST_PURGE_BATCHES = 200  # per scan, so that the next recovery is not late
+
+
+class Upkeep:
+    def __init__(
+        self,
+        context: Context,
+        providers: Collection[str],
+        scan_lock: ScanLock | None,
+        retention_days: int | None,
+    ) -> None:
+        self._context = context
+        self._store = context.store
+        self._providers = providers
+        self._scan_lock = scan_lock
+        self._retention_days = retention_days
+
+    async def scan(self) -> None:
+        if self._scan_lock:
+            async with self._scan_lock.turn() as ours:
+                if ours:
+                    await self.recover()
+        else:
+            await self.recover()
+        await self.purge()
+
+    async def recover(self) -> None:
+        while recovered := await self._store.results.recover_lost_leases(after_lost_lease):
+            for queue_id, verdict in recovered:
+                self._context.report(queue_id, verdict)
+
+    async def purge(self) -> None:
+        if self._retention_days:
+            for _ in range(_MOST_PURGE_BATCHES):
+                if not await self._store.withdrawal.purge_finished(self._retention_days * _DAY_MS):
+                    return
+
+    async def discard_expired(self) -> None:
+        while expired := await self._store.withdrawal.discard_expired():
+            for entry in expired:
+                self._context.report(entry.queue_id, EXPIRED)
+
+    async def release_held(self) -> int:
+        """Let go of what this worker's quiet hours would not hold. Returns the zones looked at."""
+        quiet_hours = self._context.quiet_hours
+        zones, now = await self._store.holds.zones()
+        for zone in zones:
+            try:
+                quiet = quiet_hours.release_at(now, zone or None) is not None
+            except ReachError:
+                quiet = False  # a zone unknown here: the attempt will record that
+            for provider in self._providers:
+                while not (quiet and quiet_hours.applies_to(provider)):
+                    if not await self._store.holds.release(zone, provider):
+                        break
+        return len(zones)
+
+    async def fail_orphans(self, due_providers: set[str]) -> int:
+        """Spend an attempt of each due message whose provider no live worker serves."""
+        context, lease_ms = self._context, self._context.settings.lease_ms
+        foreign = due_providers.difference(self._providers)
+        # After an outage, the other workers need a moment to check in again.
+        if not foreign or (time.monotonic() - context.last_trouble) * 1000 < lease_ms:
+            return 0
+        failed = 0
+        for provider in foreign - await self._store.roster.served_providers():
+            token = secrets.token_hex(12)
+            taken = await self._store.claiming.claim_due(provider, MAX_ROUND, token, lease_ms)
+            endings = [(c, decide(NotSent("provider_missing"), c.budget)) for c in taken.claims]
+            recorded = await self._store.results.record_if_leased(endings) if endings else []
+            for (claim, verdict), written in zip(endings, recorded, strict=True):
+                if written:
+                    context.report(claim.queue_id, verdict)
+            failed += len(endings)
+        return failed

@@ -1,0 +1,119 @@
+"""One run of the worker, from start to stop."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import secrets
+import socket
+from collections.abc import Mapping
+
+from reach.providers.channel import Channel
+from reach.storage.errors import StorageError
+from reach.worker.context import OUTCOMES, Context, log
+from reach.worker.lane import Lane
+from reach.worker.upkeep import Upkeep
+
+_LONGEST_CHECK_IN_SECONDS = 20
+
+
+class Worker:
+    def __init__(self, context: Context, channels: Mapping[str, Channel], upkeep: Upkeep) -> None:
+        self._context = context
+        self._store = context.store
+        self._upkeep = upkeep
+        self._id = f"{socket.gethostname()[:150]}:{os.getpid()}:{secrets.token_hex(3)}"
+        self._lanes = {name: Lane(context, channel) for name, channel in channels.items()}
+        self._stopper: asyncio.Task[None] | None = None
+        settings = context.settings
+        third_of_lease = settings.lease_ms / 3000
+        chores = (
+            (min(third_of_lease, _LONGEST_CHECK_IN_SECONDS), self._check_in),
+            (settings.poll_interval_ms / 1000, self._poll),
+            (settings.scan_interval_ms / 1000, upkeep.scan),
+            (1, self._tidy),
+            (1, functools.partial(self._store.database.listen, self.wake)),
+        )
+        self._chores = [asyncio.create_task(context.repeat(*chore)) for chore in chores]
+        self._renewer = asyncio.create_task(self._keep_leases(third_of_lease))
+        log.info("Worker started for %s", ", ".join(channels) or "no providers")
+
+    def wake(self, provider: str) -> None:
+        if (lane := self._lanes.get(provider)) and not self._context.stopping.is_set():
+            lane.wake()
+
+    async def drain(self) -> dict[str, int]:
+        """Deliver until nothing is due, or until told to stop."""
+        context, before = self._context, self._context.tally.copy()
+        while not context.stopping.is_set():
+            try:
+                if not await self._drain_once():
+                    break
+            except StorageError as error:
+                context.note_trouble(error)
+                if not error.affects_everyone and not context.stopping.is_set():
+                    raise
+                await context.pause(0.2)
+        if self._stopper:
+            await asyncio.shield(self._stopper)
+        return {outcome: context.tally[outcome] - before[outcome] for outcome in OUTCOMES}
+
+    async def stop(self) -> None:
+        self._context.stopping.set()
+        self._stopper = self._stopper or asyncio.create_task(self._stop())
+        await asyncio.shield(self._stopper)
+
+    async def _stop(self) -> None:
+        for chore in self._chores:
+            chore.cancel()
+        grace = self._context.settings.shutdown_grace_ms / 1000
+        try:
+            await asyncio.gather(*(lane.stop(grace) for lane in self._lanes.values()))
+        finally:
+            self._renewer.cancel()
+        await asyncio.wait([self._renewer, *self._chores])
+        with contextlib.suppress(StorageError, TimeoutError):
+            await asyncio.wait_for(self._store.roster.check_out(self._id), 1)
+        log.info("Worker stopped")
+
+    async def _drain_once(self) -> bool:
+        """Returns whether there was anything to do."""
+        lanes = self._lanes.values()
+        claimed_before = sum(lane.claimed for lane in lanes)
+        busy = any(lane.attempts for lane in lanes)
+        await self._upkeep.recover()
+        await self._upkeep.discard_expired()
+        await self._upkeep.release_held()
+        orphans = await self._poll()
+        for lane in lanes:
+            await lane.idle.wait()
+        return busy or orphans > 0 or sum(lane.claimed for lane in lanes) > claimed_before
+
+    async def _poll(self) -> int:
+        due_providers = await self._store.claiming.providers_with_due_work()
+        for provider in due_providers:
+            self.wake(provider)
+        return await self._upkeep.fail_orphans(due_providers)
+
+    async def _tidy(self) -> None:
+        await self._upkeep.discard_expired()
+        zones = await self._upkeep.release_held()
+        await self._context.pause(zones // 20)  # with many zones, keep an idle worker idle
+
+    async def _check_in(self) -> None:
+        slots = {name: lane.channel.settings.concurrency for name, lane in self._lanes.items()}
+        await self._store.roster.check_in(self._id, slots, self._context.settings.lease_ms)
+
+    async def _keep_leases(self, every_seconds: float) -> None:
+        """Goes on through the grace period, unlike the chores."""
+        pause = every_seconds
+        while True:
+            await asyncio.sleep(pause)
+            pause = every_seconds
+            lanes = self._lanes.values()
+            if held := [attempt.claim for lane in lanes for attempt in lane.attempts.values()]:
+                try:
+                    await self._store.leases.renew_if_leased(held, self._context.settings.lease_ms)
+                except Exception as error:
+                    self._context.note_trouble(error)
+                    pause = min(1, every_seconds / 4)
