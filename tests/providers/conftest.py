@@ -6,8 +6,6 @@ import pytest
 from reach.providers import Message
 from reach.providers.channel import Channel
 from reach.providers.registry import provider_class
-from tests.support.http_receiver import HttpReceiver
-from tests.support.smtp_receiver import SmtpReceiver
 
 DELIVERY_ID = str(uuid.UUID(int=7))
 
@@ -45,15 +43,13 @@ async def open_channel():
 
 
 @pytest.fixture
-def http():
-    with HttpReceiver() as receiver:
-        yield receiver
+def http(http_receiver):
+    return http_receiver
 
 
 @pytest.fixture
-def smtp():
-    with SmtpReceiver() as receiver:
-        yield receiver
+def smtp(smtp_receiver):
+    return smtp_receiver
 
 
 @pytest.fixture

@@ -11,8 +11,12 @@ import trustme
 
 from reach import ErrorCode, ReachError
 from reach.providers import Accepted, Indeterminate, NotSent, Refused
-from tests.providers.conftest import channel_for, deliver, facts
+from reach.providers.api import ApiProvider, ApiSettings
+from reach.providers.channel import Channel
+from reach.providers.http import HttpRequest
+from tests.providers.conftest import DELIVERY_ID, channel_for, deliver, facts, message
 from tests.support.http_receiver import DROP, HOLD, HttpReceiver, Reply
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -144,9 +148,78 @@ async def test_retry_after_can_be_a_date(http, open_channel):
     assert 3_400_000 < (await deliver(open_channel(http.provider()))).retry_after_ms <= 3_600_000
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b'HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\n\r\n{"messageId":"1"}',
+        b'HTTP/1.0 200 OK\r\n\r\n{"messageId":"1"}',
+        b"HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n"
+        b'c\r\n{"messageId"\r\n5\r\n:"1"}\r\n0\r\n\r\n',
+    ],
+    ids=["interim", "until close", "chunked"],
+)
+async def test_every_framing_of_a_reply_is_read(http, open_channel, reply):
+    http.default = reply
+    channel = open_channel(http.provider())
+    assert [await deliver(channel), await deliver(channel)] == [Accepted("1")] * 2
+
+
+async def test_a_large_message_arrives_whole(https, open_channel):
+    body = "账" * 3_000_000
+    channel = open_channel(https.provider(ca_file=https.ca_file, timeout=60_000))
+    assert await deliver(channel, body=body) == Accepted()
+    assert https.requests[0].json["body"] == body
+
+
+async def test_a_late_reply_is_never_taken_for_that_of_the_next_request(http, open_channel):
+    channel = open_channel(http.provider())
+    http.script(HOLD, Reply(400))
+    sending = asyncio.create_task(deliver(channel))
+    await asyncio.to_thread(wait_until, lambda: http.requests)
+    sending.cancel()
+    await asyncio.wait([sending])
+    http.release()
+    assert facts(await deliver(channel)) == (Refused, "http_400", True)
+
+
+async def test_a_connection_lost_between_the_two_steps_is_replaced(http, open_channel):
+    def hang_up():
+        wait_until(lambda: http.open_connections)
+        http.close_connections()
+        wait_until(lambda: not http.open_connections)
+
+    channel = open_channel(http.provider())
+    outcome = await channel.deliver(message(), DELIVERY_ID, lambda: asyncio.to_thread(hang_up))
+    assert (outcome, len(http.requests)) == (Accepted(), 1)
+
+
+async def test_an_attempt_called_off_sends_nothing_and_keeps_no_connection(http, open_channel):
+    async def call_off():
+        await asyncio.to_thread(wait_until, lambda: http.open_connections)
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        await open_channel(http.provider()).deliver(message(), DELIVERY_ID, call_off)
+    await asyncio.to_thread(wait_until, lambda: not http.open_connections)
+    assert http.requests == []
+
+
+@pytest.mark.parametrize("careless_with", ["header", "origin"])
+async def test_a_careless_provider_cannot_split_or_redirect_a_request(http, careless_with):
+    class Careless(ApiProvider):
+        def build(self, message, delivery_id):
+            if careless_with == "header":
+                return HttpRequest(self.url, {"X-Title": message.body})
+            return HttpRequest(self.url.with_host("localhost"), {})
+
+    channel = Channel(Careless(ApiSettings.model_validate(http.provider())))
+    outcome = await deliver(channel, body="a\r\nX-Admin: 1")
+    assert (outcome, http.connections) == (NotSent("exception_ValueError"), 0)
+
+
 async def test_cookies_are_not_kept(http, open_channel):
     http.default = Reply(200, headers={"Set-Cookie": "session=1"})
-    # By name, since aiohttp would ignore the cookies of an IP address anyway.
+    # By name, since clients ignore the cookies of an IP address anyway.
     channel = open_channel(http.provider(url=f"http://localhost:{http.port}/"))
     await deliver(channel)
     await deliver(channel)

@@ -9,15 +9,14 @@ from pydantic import ValidationError
 from reach.providers import Accepted, Indeterminate, NotSent, Refused, smtp_pool
 from tests.providers.conftest import DELIVERY_ID, channel_for, deliver, facts, message
 from tests.support.smtp_receiver import DROP, HOLD, SmtpReceiver
+from tests.support.waiting import wait_until
 
 ACCEPTED = Accepted(f"<{DELIVERY_ID}@example.com>")
 LOGIN = ("mei", "pässword")
 
 
 async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
+    await asyncio.to_thread(wait_until, condition)
 
 
 @pytest.mark.parametrize("tls", ["implicit", "starttls"])

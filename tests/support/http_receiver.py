@@ -97,6 +97,10 @@ class HttpReceiver:
         """Answer every held request. From now on `HOLD` holds nothing."""
         self._released.set()
 
+    @property
+    def open_connections(self):
+        return len(self._sockets)
+
     def close_connections(self):
         for connection in list(self._sockets):
             with suppress(OSError):

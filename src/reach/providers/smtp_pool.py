@@ -5,7 +5,7 @@ import ssl
 import time
 from collections import deque
 from dataclasses import replace
-from typing import Self
+from typing import Self, cast
 
 import aiosmtplib
 from pydantic import Field, SecretStr, field_validator, model_validator
@@ -65,8 +65,8 @@ class Connection(aiosmtplib.SMTP):
 
     def abort(self) -> None:
         """Close at once. `close` would go on uploading a body that we have given up on."""
-        if isinstance(self.transport, asyncio.WriteTransport):
-            self.transport.abort()
+        if self.transport and not self.transport.is_closing():
+            cast(asyncio.Transport, self.transport).abort()
         self.close()
 
     def say_goodbye(self) -> None:
