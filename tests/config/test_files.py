@@ -3,6 +3,7 @@ import json
 import pytest
 import trustme
 
+from reach import Attachment
 from reach.config import load_config
 
 SMTP = {"name": "email", "type": "smtp", "host": "127.0.0.1", "from": "店 <a@example.com>"}
@@ -148,6 +149,14 @@ def test_relative_paths_start_at_the_file(saved, monkeypatch):
     config = load_config(path.relative_to(path.parent.parent))
     assert config.database.get_secret_value() == f"sqlite:///{path.parent}/d%20b/队列.db"
     assert config.providers[0].ca_file == str(path.parent / "ca.pem")
+
+
+def test_a_templates_attachment_is_read_from_beside_the_file(saved, refusal):
+    path = saved(YAML_TEMPLATE + "  body: Hi\n  attachments: [{path: 条款.pdf, content_id: terms}]")
+    assert "templates[0].attachments[0].path: the file cannot be read" in refusal(path)
+    (path.parent / "条款.pdf").write_bytes(b"%PDF\xff")
+    attachments = load_config(path).templates[0].attachments
+    assert attachments == (Attachment("条款.pdf", b"%PDF\xff", content_id="terms"),)
 
 
 @pytest.mark.parametrize("url", ["sqlite:////var/reach.db", "sqlite:///:memory:", "mysql://h/d"])

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from reach.config.schema import SQLITE_PREFIX
-from reach.model.errors import config_error
+from reach.model.errors import ReachError, config_error
+from reach.model.message import Attachment
 from reach.model.validation import key_path
 
 _Location = tuple[str | int, ...]
@@ -32,7 +33,11 @@ def resolve_values(document: dict[str, Any], directory: Path) -> dict[str, Any]:
         if count > _MOST_VALUES or len(location) > _MOST_LEVELS:
             raise config_error(f"{key_path(location[:3])}: is too large or nested too deeply.")
         if isinstance(value, dict):
-            return {str(key): resolve(item, (*location, str(key))) for key, item in value.items()}
+            fields = {str(key): resolve(item, (*location, str(key))) for key, item in value.items()}
+            match location:
+                case ("templates", _, "attachments", _) if isinstance(fields.get("path"), str):
+                    return _with_file_content(fields, location, directory)
+            return fields
         if isinstance(value, list):
             return [resolve(item, (*location, index)) for index, item in enumerate(value)]
         return _resolve_scalar(value, location, directory)
@@ -58,6 +63,22 @@ def _resolve_scalar(value: Any, location: _Location, directory: Path) -> Any:
             path = os.path.expanduser(_expand(value, location))
             return str(directory / path) if path else None
     return _expand(value, location)
+
+
+def _with_file_content(
+    fields: dict[str, Any], location: _Location, directory: Path
+) -> dict[str, Any]:
+    key = key_path((*location, "path"))
+    if "content" in fields:
+        raise config_error(f"{key}: give either path or content.")
+    try:
+        file = Attachment.from_path(directory / os.path.expanduser(fields.pop("path")))
+    except ReachError as error:
+        raise config_error(f"{key}: {error.message}") from None
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", "not a valid path")
+        raise config_error(f"{key}: the file cannot be read: {cause}.") from None
+    return {"filename": file.filename, "content": file.content, **fields}
 
 
 def _as_json_scalar(text: str, location: _Location) -> Any:
