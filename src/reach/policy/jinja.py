@@ -95,7 +95,7 @@ def _environment(autoescape: bool) -> BoundedEnvironment:
     return BoundedEnvironment(autoescape)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _compile(source: str, autoescape: bool) -> Template:
     environment = _environment(autoescape)
     try:
