@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AwareDatetime, BeforeValidator, ConfigDict, Field
 
 from reach.model.message import Attachment
-from reach.model.settings import Name, Settings, Timezone
+from reach.model.settings import Name, Settings, Timezone, one_or_many
 
 MAX_PRIORITY = 1000
 MAX_FALLBACK_STEPS = 10
@@ -18,10 +18,6 @@ def short_duration(value: Any) -> Any:
     """Read `90`, `90s`, `10m`, `2h` or `7d`; pydantic reads the other spellings."""
     match = isinstance(value, str) and re.fullmatch(r"([0-9]{1,8}) ?([smhd]?)", value.lower())
     return timedelta(seconds=int(match[1]) * _SECONDS[match[2]]) if match else value
-
-
-def one_or_many(value: Any) -> Any:
-    return (value,) if isinstance(value, str) else value
 
 
 Duration = Annotated[

@@ -1,6 +1,7 @@
 """The templates: in the database if there is one, else in memory."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -60,10 +61,8 @@ class Catalog:
             template = await self.get(name)
         elif time.monotonic() > fresh_until:
             self._remember(template)  # others go on with this one while we ask
-            try:
+            with contextlib.suppress(StorageError, TimeoutError):
                 template = await asyncio.wait_for(self.get(name), _FRESH_SECONDS)
-            except (StorageError, TimeoutError):
-                self._remember(template)
         if template is None:
             raise ReachError(
                 ErrorCode.TEMPLATE_NOT_FOUND,

@@ -28,6 +28,7 @@ class Composer:
         if not queued and (misplaced := QUEUE_ONLY & arguments.keys()):
             raise invalid_argument(f"{min(misplaced)}: needs the queue. Call `enqueue` instead.")
         meter = Meter()
+        arguments["vars_as_given"] = arguments.get("vars")
         for name in ("vars", "extra"):
             if name in arguments:
                 arguments[name] = meter.mapping(name, arguments[name])
@@ -45,7 +46,7 @@ class Composer:
         return submission
 
     def _channel(self, name: str | None) -> Channel:
-        if name in self._channels:
+        if name and name in self._channels:
             return self._channels[name]
         problem = "Give a `provider` or a `template`."
         if name is not None:
@@ -91,7 +92,8 @@ class Composer:
         if template.attachments:
             raise invalid_argument("fallback: a step's template cannot have its own attachments.")
         channel = self._channel(step.provider or template.provider)
-        shared = ("vars", "locale", *(n for n in _ENVELOPE if n not in channel.unsupported))
+        carried = (name for name in _ENVELOPE if name not in channel.unsupported)
+        shared = ("vars", "vars_as_given", "locale", *carried)
         arguments |= {name: first[name] for name in shared if name in first}
         arguments["template"] = step.template
         return self._message(_with_template(arguments, template, meter, queued=False), meter)
@@ -105,7 +107,9 @@ def _with_template(
     skip = [part for part in _TEXT_PARTS if part in arguments]
     if "body" in skip:
         skip.append("html")  # the template's would show other text than the caller wrote
-    rendered = render(template, variables, locale, skip=skip)
+    # Jinja computes with dates and decimals, which are text by now in `variables`.
+    exact = arguments["vars_as_given"] if template.engine == "jinja" else variables
+    rendered = render(template, exact, locale, skip=skip)
     completed: dict[str, Any] = {"provider": template.provider}
     for part in _TEXT_PARTS:
         if (text := getattr(rendered, part)) is not None:

@@ -54,7 +54,8 @@ class TemplateAdmin:
         if not (isinstance(name, str) and isinstance(locale, str | None)):
             raise invalid_argument("`name` and `locale` must be strings.")
         variables = None if vars is None else Meter().mapping("vars", vars)
-        return rendering.render(await catalog.require(name), variables, locale)
+        template = await catalog.require(name)
+        return rendering.render(template, vars if template.engine == "jinja" else variables, locale)
 
 
 def _detached(templates: Templates) -> Templates:

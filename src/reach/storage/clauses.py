@@ -48,7 +48,7 @@ def select_by_id(*columns: Any) -> Any:
 
 
 def change(sql: Sql, *conditions: Expression, **values: Any) -> Any:
-    """An update of rows found by id. Each change moves `updated_at` on, within a millisecond too."""
+    """An update of rows found by id. It moves `updated_at` on, within one millisecond too."""
     ahead = log.updated_at.between(sql.now, MAX_STORED_INTEGER - 1)
     version = sa.case((ahead, log.updated_at + 1), else_=sql.now)
     return via("PRIMARY", sa.update(send_log).where(*conditions)).values(

@@ -20,6 +20,12 @@ class StorageError(ReachError):
         return self.transient or self.in_doubt or self.cause == "SQLITE_BUSY"
 
 
+def closed_meanwhile(*, in_doubt: bool = False) -> StorageError:
+    error = StorageError("closed", "Reach was closed during the call.", in_doubt=in_doubt)
+    error.code = ErrorCode.NOT_INITIALIZED
+    return error
+
+
 CHECK_SCHEMA = "Run `reach db status`, and check the database user's rights and the server's log."
 CHECK_CONNECTION = "Check that it is running, and the host, port and TLS options in `database`."
 CHECK_LOGIN = "Check the user, the password and the database name in `database`."

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
-from reach.storage.errors import StorageError
+from reach.storage.errors import StorageError, closed_meanwhile
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -42,8 +42,8 @@ class GroupCommit(Generic[Item, Answer]):
                 if group := self._next_group():
                     await self._commit(group)
         except asyncio.CancelledError:
-            cut_off = StorageError("closed", "Reach was closed during the call.", in_doubt=True)
-            _fail([waiter[1] for waiter in (*group, *self._waiting)], cut_off)
+            cut_off = closed_meanwhile(in_doubt=True)
+            _fail([future for _, future in group] + [item[1] for item in self._waiting], cut_off)
             self._waiting.clear()
             raise
         finally:

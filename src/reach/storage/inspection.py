@@ -92,5 +92,5 @@ class Inspection:
     async def counts(self, batch: str | None = None) -> dict[str, int]:
         statement = _count_all if batch is None else _count_batch
         rows = await self._database.read(lambda t: t.rows(statement, batch=batch))
-        found = {status: count for status, count in rows}
+        found = {row[0]: row[1] for row in rows}
         return {status.value: found.get(status.value, 0) for status in Status}

@@ -223,7 +223,7 @@ def _select_by_dedupe_hash(sql: Sql) -> Any:
 async def _ids_after_deduplication(transaction: Transaction, rows: list[NewRow]) -> list[str]:
     hashes = [row.columns.get("dedupe_hash") for row in rows]
     found = await transaction.rows(_select_by_dedupe_hash, hashes=list(filter(None, hashes)))
-    known = {dedupe_hash: queue_id for dedupe_hash, queue_id in found}
+    known = {row[0]: row[1] for row in found}
     try:
         return [known[key] if key else row.queue_id for key, row in zip(hashes, rows, strict=True)]
     except KeyError:

@@ -27,7 +27,7 @@ _SCHEMA_LOCK = "CONCAT('reach:', MD5(DATABASE()))"
 _SETUP = (
     # Under REPEATABLE READ a claim's gap locks would block every enqueue.
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
-    "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', sql_notes = 0",
+    "SET SESSION sql_mode = 'TRADITIONAL', sql_notes = 0",
 )
 
 

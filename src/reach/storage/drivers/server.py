@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from reach.model.clock import Clock
 from reach.model.errors import ReachError
 from reach.storage.drivers.base import PATIENCE_SECONDS, Database, Operation, T, Transaction
-from reach.storage.errors import StorageError
+from reach.storage.errors import StorageError, closed_meanwhile
 
 POOL_SIZE = 8
 CONNECT_SECONDS = 10
@@ -59,7 +59,7 @@ class ServerDatabase(Database):
 
     async def write(self, operation: Operation[T], *, atomic: bool = True) -> T:
         if self._closed:
-            raise StorageError("closed", "Reach was closed during the call.")
+            raise closed_meanwhile()
         connection = None
         try:
             async with asyncio.timeout(PATIENCE_SECONDS), self._slots:

@@ -25,7 +25,7 @@ from reach.storage.drivers.base import (
     Transaction,
     run_blocking,
 )
-from reach.storage.errors import CHECK_SCHEMA, StorageError
+from reach.storage.errors import CHECK_SCHEMA, StorageError, closed_meanwhile
 from reach.storage.statement import Statement
 
 _Job: TypeAlias = tuple[Operation[Any], asyncio.Future[Any]]
@@ -113,7 +113,7 @@ class _Session:
 
     def submit(self, operation: Operation[T]) -> asyncio.Future[T]:
         if self._closing:
-            raise StorageError("closed", "Reach was closed during the call.")
+            raise closed_meanwhile()
         future = self._loop.create_future()
         self._jobs.put((operation, future))
         return future
