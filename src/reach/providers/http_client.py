@@ -1,7 +1,7 @@
 """One request at a time over aiohttp's connection pool and reply parser.
 
 `ClientSession` is left out. It cannot connect ahead of sending, silently repeats a PUT, follows
-redirects and keeps cookies, and it takes about half of a webhook's CPU time.
+redirects and keeps cookies, and with it a delivery takes 70% more CPU time.
 """
 
 import asyncio
@@ -60,6 +60,8 @@ class HttpClient:
         timeout = aiohttp.ClientTimeout(connect=seconds, ceil_threshold=math.inf)
         try:
             return await connector.connect(destination, [], timeout)
+        except aiohttp.ClientConnectorCertificateError as error:
+            return connect_failure(error.certificate_error, str(self._origin))
         except aiohttp.ClientConnectorError as error:
             return connect_failure(error.os_error, str(self._origin))
         except (aiohttp.ClientError, OSError) as error:
