@@ -8,8 +8,6 @@ import pytest
 from typer.testing import CliRunner
 
 from reach.cli import app
-from tests.support.http_receiver import HttpReceiver
-from tests.support.smtp_receiver import SmtpReceiver
 
 WELCOME = {
     "name": "welcome",
@@ -54,15 +52,13 @@ def cli():
 
 
 @pytest.fixture
-def http():
-    with HttpReceiver() as receiver:
-        yield receiver
+def http(http_receiver):
+    return http_receiver
 
 
 @pytest.fixture
-def smtp():
-    with SmtpReceiver() as receiver:
-        yield receiver
+def smtp(smtp_receiver):
+    return smtp_receiver
 
 
 @pytest.fixture

@@ -2,10 +2,11 @@ import re
 import sqlite3
 import uuid
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from reach import ErrorCode, Status
+from reach import Clock, ErrorCode, Status
 from tests.support.http_receiver import DROP, Reply
 
 
@@ -28,11 +29,6 @@ def dead_id(cli, configure, http):
 
 def ids(entries):
     return [entry["queue_id"] for entry in entries]
-
-
-def store(assignment):
-    with closing(sqlite3.connect("reach.db")) as database, database:
-        database.execute(f"UPDATE hai_reach_send_log SET {assignment}")
 
 
 def test_get_shows_the_history_and_the_next_step(cli, dead_id):
@@ -80,7 +76,8 @@ def test_an_empty_queue_says_so(cli, configure):
 
 def test_a_time_beyond_the_calendar_is_still_shown(cli, configure):
     queue_id = cli.enqueue()
-    store(f"next_attempt_at = {2**53 - 1}")
+    with closing(sqlite3.connect("reach.db")) as database, database:
+        database.execute(f"UPDATE hai_reach_send_log SET next_attempt_at = {2**53 - 1}")
     assert f"{2**53 - 1} ms" in cli("queue", "get", queue_id).stdout
 
 
@@ -123,9 +120,13 @@ def test_cancel_withdraws_one_message_or_a_batch(cli, configure):
     assert ids(cli.json("queue", "list", "--status", "pending")) == [kept]
 
 
-def test_purge_deletes_only_what_is_old_and_settled(cli, configure, unknown_id):
-    cli("queue", "cancel", cli.enqueue())
-    store(f"updated_at = updated_at - {3 * 86_400_000}")
+def test_purge_deletes_only_what_is_old_and_settled(cli, configure, http, make_client):
+    earlier = make_client(configure(), clock=Clock(at=datetime.now(UTC) - timedelta(days=3)))
+    http.script(DROP)
+    unknown_id = earlier.enqueue(to="ops", provider="webhook", body="lost").unwrap().queue_id
+    earlier.worker.drain().unwrap()
+    earlier.send(to="ops", provider="webhook", body="sent").unwrap()
+
     assert "retention_days" in cli.error("queue", "purge")["message"]
     assert cli.json("queue", "purge", "--older-than", "4d") == 0
     configure(queue={"retention_days": 2})

@@ -33,6 +33,11 @@ def test_the_commented_settings_of_init_load_once_uncommented(cli, monkeypatch):
     assert config.dnd.enabled
 
 
+def test_a_send_through_the_starters_provider_says_that_nothing_was_delivered(cli):
+    cli("init")
+    assert "delivered nothing" in cli("send", "--to=a", "--provider=console", "--body=b").stderr
+
+
 def test_init_never_overwrites(cli):
     Path("reach.toml").write_text("mine")
     assert "already exists" in cli("init", status=1).stderr

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 import typer
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from reach.model.errors import ReachError
@@ -20,8 +19,6 @@ Cell: TypeAlias = str | int | Text | None
 _CONTROLS = re.compile(
     r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
 )
-# Wider than any table, so that an id is never cut short or folded.
-_WIDTH = 10_000
 
 
 def printable(text: str) -> str:
@@ -54,19 +51,24 @@ def hint(text: str) -> None:
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    _show_rows(Table(*headings, box=None, pad_edge=False), rows)
+    _show_rows([[styled(heading, "bold") for heading in headings], *rows])
 
 
 def show_fields(fields: Iterable[tuple[str, Cell]]) -> None:
     """Labelled values, leaving out those that are absent."""
-    rows = [(styled(label, "bold"), value) for label, value in fields if value is not None]
-    _show_rows(Table(box=None, pad_edge=False, show_header=False), rows)
+    _show_rows((styled(label, "bold"), value) for label, value in fields if value is not None)
 
 
-def _show_rows(table: Table, rows: Iterable[Sequence[Cell]]) -> None:
-    for row in rows:
-        table.add_row(*map(_text, row))
-    Console(width=_WIDTH).print(table)
+def _show_rows(rows: Iterable[Sequence[Cell]]) -> None:
+    # Not Rich's Table, which cuts ids short to fit and pads every line to the longest.
+    cells = [list(map(_text, row)) for row in rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    for row in cells:
+        line = Text()
+        for cell, width in zip(row, widths, strict=True):
+            line += cell + " " * (width - cell.cell_len + 2)
+        line.rstrip()
+        say(line)
 
 
 def show_json(data: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from reach.cli.logs import logging_to_stderr
 from reach.cli.options import (
     DEFAULT_CONFIG,
     AsJson,
@@ -124,7 +125,7 @@ def send(
             attachments=_read_attachments(attach or [], inline or []) or None,
         )
     queued = queue or bool(queue_fields)
-    with session(config, as_json) as client:
+    with logging_to_stderr(), session(config, as_json) as client:
         result = client.enqueue(**fields, **queue_fields) if queued else client.send(**fields)
         if as_json:
             show_json(result.unwrap())

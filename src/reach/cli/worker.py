@@ -9,8 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
+from reach.cli.logs import logging_to_stderr
 from reach.cli.options import DEFAULT_CONFIG, AsJson, ConfigPath
-from reach.cli.output import printable, reporting_errors, say, show_json
+from reach.cli.output import reporting_errors, say, show_json
 from reach.cli.session import require_config
 
 logger = logging.getLogger("reach.cli")
@@ -28,7 +29,7 @@ def worker(
     as_json: AsJson = False,
 ) -> None:
     """Deliver queued messages until SIGTERM or Ctrl-C."""
-    with reporting_errors(as_json), logging_to_stderr(quiet):
+    with reporting_errors(as_json), logging_to_stderr(quiet=quiet, stamped=True):
         require_config(config)
         with asyncio.Runner(loop_factory=_loop_factory()) as runner:
             stop = asyncio.Event()
@@ -79,23 +80,3 @@ def _on_stop_signals(action: Callable[[], Any]) -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
-
-
-class _OneLineFormatter(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
-
-
-@contextmanager
-def logging_to_stderr(quiet: bool) -> Iterator[None]:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLineFormatter("%(asctime)s %(levelname)-7s %(message)s"))
-    library = logging.getLogger("reach")
-    level = library.level
-    library.setLevel(logging.WARNING if quiet else logging.INFO)
-    library.addHandler(handler)
-    try:
-        yield
-    finally:
-        library.removeHandler(handler)
-        library.setLevel(level)
