@@ -85,5 +85,9 @@ async def _check_provider(settings: ProviderSettings) -> Check:
         problem = await channel.check()
     finally:
         await channel.close()
-    detail = f"{problem.reason}. {problem.hint}".strip() if problem else f"{settings.type}: ready."
+    detail = (
+        f"{problem.reason}. {problem.hint}".strip()
+        if problem
+        else f"{settings.type}: no problem found."
+    )
     return Check("provider", settings.name, problem is None, detail)

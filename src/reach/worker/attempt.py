@@ -4,7 +4,6 @@ import asyncio
 import time
 from enum import Enum, auto
 
-from reach.model.errors import ReachError
 from reach.model.outcome import Indeterminate, NotSent, Outcome
 from reach.model.verdict import EXPIRED, HandBack, Verdict
 from reach.policy.transitions import bar_to_resending, decide
@@ -89,11 +88,6 @@ class Attempt:
             message.attachments = await self._context.store.leases.attachments_of(claim.queue_id)
             if len(message.attachments) != claim.attachment_count:
                 return NotSent("attachment_missing", permanent=True)
-        try:
-            # The provider of this name may be of another type than when the message was queued.
-            channel.validate(message)
-        except ReachError as error:
-            return NotSent(error.code.name.lower(), permanent=True)
         return await channel.deliver(message, claim.queue_id, self._begin)
 
     async def _begin(self) -> None:
