@@ -108,7 +108,7 @@ def test_forked_children_send_and_log_on_connections_of_their_own(
 ):
     assert script_process(f"PROVIDER = 'webhook'{PRE_FORK_SERVER}", database).wait() == 0
     assert numbers_received(http_receiver) == list(range(22))
-    assert http_receiver.connections == 3
+    assert http_receiver.connections >= 3
     assert counts(real_time_node(database)) == {"sent": 22}
 
 

@@ -182,11 +182,11 @@ def test_an_expired_owner_cannot_start_even_if_nobody_took_over(
 ):
     owner, queue_id, proxy = stall_in_processing(database)
     clock.advance(PAST_THE_LEASE)
-    next_in_line = enqueue(owner, "email", body="Next")
+    smtp_receiver.script_rcpt("250 OK", "550 Only the expired claim could have sent it")
     proxy.heal()
-    wait_for_status(owner, next_in_line, "sent")
-    assert [mail.text for mail in smtp_receiver.mails] == ["Next"]
-    assert entry(owner, queue_id).status == "processing"
+    owner.worker.drain().unwrap()
+    assert smtp_receiver.mails == []
+    assert entry(owner, queue_id).status == "dead"
 
 
 def test_a_lease_that_expired_in_processing_on_the_last_attempt_is_dead(

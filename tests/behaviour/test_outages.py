@@ -53,14 +53,12 @@ def test_a_result_that_cannot_be_written_is_written_later_and_not_sent_again(
     real_time_node, database, http_receiver, caplog, wait_until
 ):
     http_receiver.script(HOLD)
-    client = real_time_node(database)
+    client = real_time_node(database, worker={"poll_interval_ms": 3_600_000})
     queue_id = enqueue(client)
     client.worker.start().unwrap()
     wait_until(lambda: http_receiver.requests)
     database.execute(f"ALTER TABLE {LOG} RENAME TO elsewhere")
     http_receiver.release()
-    wait_until(lambda: http_receiver.in_flight == 0)
-    caplog.clear()
     wait_until(lambda: any(record.levelname == "WARNING" for record in caplog.records))
     database.execute(f"ALTER TABLE elsewhere RENAME TO {LOG}")
     wait_for_status(client, queue_id, "sent")

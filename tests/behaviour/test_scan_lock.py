@@ -1,12 +1,11 @@
 """The Redis lock saves duplicate recovery scans, and no promise rests on it."""
 
-from concurrent.futures import ThreadPoolExecutor
+import contextlib
 
 import pytest
 
 from tests.behaviour.helpers import (
     PAST_THE_LEASE,
-    drain,
     enqueue,
     entry,
     wait_for_status,
@@ -40,31 +39,34 @@ def scanner(node, sqlite_database, redis_server):
     return node(sqlite_database, cache=redis_server.url, worker={"scan_interval_ms": 100})
 
 
-def test_a_scan_takes_the_lock_for_300_seconds_and_gives_it_back(
-    abandoned, scanner, sqlite_database, redis, wait_until
-):
-    with ThreadPoolExecutor(1) as pool:
-        with sqlite_database.engine().connect() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")  # holds the scan up
-            scan = pool.submit(drain, scanner)
-            wait_until(lambda: redis.exists(LOCK), 20)
-            assert 240 < redis.ttl(LOCK) <= 300
-        scan.result()
-    assert entry(scanner, abandoned).status == "unknown"
-    assert not redis.exists(LOCK)
+@pytest.fixture
+def scan_held_up(abandoned, node, sqlite_database, redis_server, redis, wait_until):
+    """Within it, a worker's one scan has the lock and waits for the database."""
+    client = node(sqlite_database, cache=redis_server.url)
 
-
-def test_a_lock_that_passed_to_another_owner_is_not_released(
-    abandoned, scanner, sqlite_database, redis, wait_until
-):
-    with ThreadPoolExecutor(1) as pool:
+    @contextlib.contextmanager
+    def held_up():
         with sqlite_database.engine().connect() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
-            scan = pool.submit(drain, scanner)
+            client.worker.start().unwrap()
             wait_until(lambda: redis.exists(LOCK), 20)
-            redis.set(LOCK, "another owner")
-        scan.result()
-    assert entry(scanner, abandoned).status == "unknown"
+            yield client
+        wait_for_status(client, abandoned, "unknown")
+
+    return held_up()
+
+
+def test_a_scan_takes_the_lock_for_300_seconds_and_gives_it_back(scan_held_up, redis, wait_until):
+    with scan_held_up:
+        assert 240 < redis.ttl(LOCK) <= 300
+    wait_until(lambda: not redis.exists(LOCK))
+
+
+def test_a_lock_that_passed_to_another_owner_is_not_released(scan_held_up, redis):
+    with scan_held_up as client:
+        redis.set(LOCK, "another owner")
+    wait_for_status(client, enqueue(client), "sent")
+    client.close().unwrap()
     assert redis.get(LOCK) == "another owner"
 
 

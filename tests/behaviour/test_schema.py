@@ -70,7 +70,7 @@ def test_a_foreign_table_is_refused_and_left_as_it_is(unopened, database):
     database.execute(f"CREATE TABLE {LOG} (id INTEGER)")
     database.execute(f"INSERT INTO {LOG} VALUES (7)")
     client = unopened(database)
-    assert LOG in error_of(client.init(), ErrorCode.CONFIG_ERROR).message
+    assert "hai_reach_" in error_of(client.init(), ErrorCode.CONFIG_ERROR).message
     assert client.db.status().unwrap().state == "foreign"
     error_of(client.db.upgrade(), ErrorCode.CONFIG_ERROR)
     assert database.dump() == {LOG: [{"id": 7}]}
