@@ -57,6 +57,22 @@ async def add_history(
 
 
 @Statement
+def _select_last_line(sql: Sql) -> Any:
+    line = attempts.c
+    lines = sa.select(line.attempt, line.outcome, line.message_id).where(_is_message(sql, attempts))
+    return lines.order_by(line.position.desc()).limit(1)
+
+
+async def add_history_once(
+    transaction: Transaction, queue_id: str, attempt: int, verdict: Verdict
+) -> None:
+    """For a line that no state change guards: written twice, it would read as two deliveries."""
+    last = await transaction.rows(_select_last_line, queue_id=queue_id)
+    if (attempt, verdict.outcome, verdict.message_id) not in map(tuple, last):
+        await add_history(transaction, queue_id, attempt, verdict)
+
+
+@Statement
 def _select_steps_if_undelivered(sql: Sql) -> Any:
     return select_by_id(log.fallback_json).where(
         _is_message(sql),

@@ -21,7 +21,12 @@ from reach.storage.clauses import (
 )
 from reach.storage.content import to_json
 from reach.storage.drivers.base import Database, Transaction
-from reach.storage.endings import add_history, erase_if_sensitive, queue_fallback_if_undelivered
+from reach.storage.endings import (
+    add_history,
+    add_history_once,
+    erase_if_sensitive,
+    queue_fallback_if_undelivered,
+)
 from reach.storage.entries import readable_entries
 from reach.storage.schema import MAX_STORED_INTEGER
 from reach.storage.statement import Expression, Sql, Statement
@@ -206,5 +211,5 @@ async def _keep_late_evidence(transaction: Transaction, doubtful: list[Ending]) 
         lost.add(claim)
         if verdict.status is Status.SENT and claim.queue_id in present:
             late = dataclasses.replace(verdict, outcome="accepted_late", maybe_delivered=True)
-            await add_history(transaction, claim.queue_id, claim.budget.attempt_count, late)
+            await add_history_once(transaction, claim.queue_id, claim.budget.attempt_count, late)
     return lost
