@@ -58,7 +58,8 @@ def test_an_installation_without_extras_delivers_a_message(package, source, tmp_
     home = tmp_path / "elsewhere"
     venv.create(home / "venv", symlinks=True)
     pip = (sys.executable, "-m", "pip", "--python", home / "venv/bin/python")
-    run(*pip, "install", "-c", CHECKOUT / "constraints.txt", package(source), cwd=home)
+    options = ("--no-compile", "-c", CHECKOUT / "constraints.txt")
+    run(*pip, "install", *options, package(source), cwd=home)
     shutil.rmtree(source)
 
     def reach(arguments):

@@ -1,5 +1,6 @@
 import json
 import signal
+import socket
 import subprocess
 import sys
 
@@ -94,6 +95,24 @@ def test_a_delivery_that_outlasts_the_grace_period_does_not_hold_the_worker(
     assert "Traceback" not in worker.communicate()[1]
     assert worker.returncode == 0
     assert cli.status_of(queue_id) in ("sending", "unknown")
+
+
+def test_a_signal_stops_a_worker_that_is_waiting_for_its_database(configure, spawn):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        configure(database=f"postgresql://reach@127.0.0.1:{silent.getsockname()[1]}/reach")
+        worker = spawn("worker", "--drain", "--json")
+        with silent.accept()[0]:
+            worker.terminate()
+            output, log = worker.communicate()
+    assert (worker.returncode, json.loads(output), log) == (0, NOTHING, "")
+
+
+def test_the_commands_work_on_each_database_server(cli, configure, server_database):
+    configure(database=server_database.url)
+    cli("check")
+    queue_id = cli.enqueue()
+    assert cli.json("worker", "--drain") == NOTHING | {"sent": 1}
+    assert cli.status_of(queue_id) == "sent"
 
 
 DRAIN_FIVE_HOURS_LATER = """

@@ -15,6 +15,7 @@ from reach.cli.output import reporting_errors, say, show_json
 from reach.cli.session import require_config
 
 logger = logging.getLogger("reach.cli")
+_NOTHING_DONE = dict.fromkeys(("sent", "retry", "unknown", "dead", "discarded"), 0)
 
 
 def worker(
@@ -44,8 +45,16 @@ def worker(
 async def _work(config: str, drain: bool, stop: asyncio.Event) -> dict[str, int] | None:
     from reach.client import AsyncReach
 
-    async with AsyncReach(config, worker=False) as client:
-        stopping = asyncio.create_task(stop.wait())
+    client = AsyncReach(config, worker=False)
+    stopping = asyncio.create_task(stop.wait())
+    opening = asyncio.create_task(client.init())
+    await asyncio.wait([opening, stopping], return_when=asyncio.FIRST_COMPLETED)
+    if opening.cancel():  # told to stop while the database had not answered yet
+        await asyncio.wait([opening])
+        return _NOTHING_DONE if drain else None
+    opening.result().unwrap()
+
+    async with client:
         if drain:
             draining = asyncio.create_task(client.worker.drain())
             await asyncio.wait([draining, stopping], return_when=asyncio.FIRST_COMPLETED)
