@@ -90,9 +90,18 @@ def _lease_is_lost(sql: Sql) -> Expression:
 
 @Statement
 def _select_lost(sql: Sql) -> Any:
-    in_flight = log.status.in_(["processing", "sending"])
-    lost = via("hai_reach_by_status", sa.select(log.queue_id)).where(in_flight, _lease_is_lost(sql))
-    return lost.limit(RECOVERY_BATCH)
+    # One status at a time, in the index's order: for both at once SQLite may scan the table.
+    return (
+        via("hai_reach_by_status", sa.select(log.queue_id))
+        .where(log.status == sql.text("status"), _lease_is_lost(sql))
+        .order_by(log.created_at)
+        .limit(RECOVERY_BATCH)
+    )
+
+
+async def _find_lost(transaction: Transaction) -> list[str]:
+    unsent = await transaction.column(_select_lost, status="processing")
+    return unsent + await transaction.column(_select_lost, status="sending")
 
 
 @Statement
@@ -141,7 +150,7 @@ class Results:
 
     async def recover_lost_leases(self, rule: LostLeaseRule) -> list[tuple[str, Verdict]]:
         """End one batch of attempts whose owners have stopped renewing."""
-        ids = await self._database.read(lambda transaction: transaction.column(_select_lost))
+        ids = await self._database.read(_find_lost)
         if not ids:
             return []
         written: list[Entry] = []

@@ -1,5 +1,6 @@
 """The chores that keep rows from being stuck. Each is safe to run on many nodes at once."""
 
+import contextlib
 import secrets
 import time
 from collections.abc import Collection
@@ -13,6 +14,7 @@ from reach.worker.context import Context
 from reach.worker.scan_lock import ScanLock
 
 _DAY_MS = 86_400_000
+_LEAST_PATIENCE_MS = 5000
 _MOST_PURGE_BATCHES = 200  # per scan, so that the next recovery is not late
 
 
@@ -29,14 +31,18 @@ class Upkeep:
         self._providers = providers
         self._scan_lock = scan_lock
         self._retention_days = retention_days
+        self._last_scan = time.monotonic()
 
     async def scan(self) -> None:
-        if self._scan_lock:
-            async with self._scan_lock.turn() as ours:
-                if ours:
-                    await self.recover()
-        else:
-            await self.recover()
+        settings = self._context.settings
+        # A node that died holding the lock must not stop recovery everywhere until it expires.
+        patience_ms = max(2 * settings.scan_interval_ms, settings.lease_ms, _LEAST_PATIENCE_MS)
+        overdue = (time.monotonic() - self._last_scan) * 1000 > patience_ms
+        turn = self._scan_lock.turn() if self._scan_lock else contextlib.nullcontext(True)
+        async with turn as ours:
+            if ours or overdue:
+                await self.recover()
+                self._last_scan = time.monotonic()
         await self.purge()
 
     async def recover(self) -> None:
