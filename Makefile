@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST_ARGS ?= -n auto --maxprocesses 4
 
-.PHONY: help demo test lint format constraints
+.PHONY: help bench demo test chaos lint format constraints
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -16,6 +16,12 @@ demo: $(VENV)/.demo ## Deliver mail and webhooks to receivers on loopback
 
 test: $(VENV)/.dev ## Run the tests
 	$(BIN)/python -m pytest -ra $(PYTEST_ARGS)
+
+chaos: $(VENV)/.dev ## Run the long fault run on every database
+	$(BIN)/python -m chaos $(CHAOS_ARGS)
+
+bench: $(VENV)/.bench ## Measure Reach beside its peers; BENCH_ARGS="drain --pairs 1" narrows it
+	$(BIN)/python -m benchmarks $(BENCH_ARGS)
 
 lint: $(VENV)/.dev ## Check style, types and layers
 	$(BIN)/ruff check .
@@ -45,3 +51,7 @@ $(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/pip
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e '.[dev]'
 	@touch $@ $(VENV)/.demo
+
+$(VENV)/.bench: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e '.[bench]'
+	@touch $@

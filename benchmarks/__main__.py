@@ -1,0 +1,50 @@
+"""Prints the tables of docs/benchmarks.md."""
+
+import argparse
+import itertools
+
+from benchmarks import races, scale
+from benchmarks.lab import Lab
+
+# Each gives its header and then its rows.
+TABLES = scale.TABLES
+
+
+def print_table(rows):
+    for number, row in enumerate(rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+        if number == 0:
+            print("|" + "---|" * len(row))
+    print()
+
+
+def main():
+    known = [*(race.name for race in races.RACES), *TABLES]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(known)}")
+    parser.add_argument("--pairs", type=int, default=5, help="rounds to take the median of")
+    parser.add_argument("--size", type=float, default=1, help="scale the numbers of messages")
+    parser.add_argument("--tune", action="store_true", help="try each peer's candidate settings")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(known):
+        parser.error(f"unknown: {', '.join(unknown)}")
+    names = options.names or known
+    chosen = [race for race in races.RACES if race.name in names]
+
+    with Lab(options.pairs, options.size) as lab:
+        if options.tune:
+            rows = (row for race in chosen for row in races.tune(lab, race))
+            print_table(
+                itertools.chain([("Measure", "Peer", "Settings", "Result", "CPU µs")], rows)
+            )
+            return
+        if chosen:
+            rows = (row for race in chosen for row in races.run_race(lab, race))
+            print_table(itertools.chain([races.HEADER], rows))
+        for name, table in TABLES.items():
+            if name in names:
+                print_table(table(lab))
+
+
+if __name__ == "__main__":
+    main()

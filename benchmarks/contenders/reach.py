@@ -1,0 +1,93 @@
+"""Reach with its default settings, but for `concurrency`."""
+
+import asyncio
+
+from benchmarks.job import BODY, SENDER, SUBJECT, TO
+from reach import AsyncReach, Reach
+
+WEBHOOK = {"provider": "webhook", "to": TO, "body": BODY}
+MAIL = {"provider": "email", "to": TO, "subject": SUBJECT, "body": BODY}
+
+
+def settings(job):
+    webhook = {"name": "webhook", "type": "api", "url": job.url}
+    email = {"name": "email", "type": "smtp", "from": SENDER, "secure": False}
+    email |= {"host": "127.0.0.1", "port": job.smtp_port}
+    providers = [provider | {"concurrency": job.in_flight} for provider in (webhook, email)]
+    return {"providers": providers, "database": job.database or None}
+
+
+def _client(job, worker=False):
+    return AsyncReach(settings(job), worker=worker)
+
+
+async def _enqueue_all(client, job, message):
+    results = await client.enqueue_many(dict(message) for _ in range(job.count))
+    assert len(results.unwrap()) == job.count and all(results.data)
+
+
+async def fill(job):
+    async with _client(job) as client:
+        await _enqueue_all(client, job, WEBHOOK)
+
+
+async def fill_mail(job):
+    async with _client(job) as client:
+        await _enqueue_all(client, job, MAIL)
+
+
+async def fill_large(job):
+    async with _client(job) as client:
+        await _enqueue_all(client, job, WEBHOOK | {"body": BODY * 10_000})
+
+
+async def drain(job):
+    async with _client(job) as client:
+        with job.timed():
+            (await client.worker.drain()).unwrap()
+
+
+drain_mail = drain
+
+
+async def enqueue(job):
+    async with _client(job) as client:
+
+        async def call():
+            (await client.enqueue(**WEBHOOK)).unwrap()
+
+        await job.call_concurrently(call)
+
+
+async def enqueue_bulk(job):
+    async with _client(job) as client:
+        (await client.enqueue(**WEBHOOK)).unwrap()
+        with job.timed():
+            await _enqueue_all(client, job, WEBHOOK)
+
+
+async def list_queue(job):
+    async with _client(job) as client:
+
+        async def call():
+            for status in ("sent", "pending", "dead"):
+                (await client.queue.list(status=status)).unwrap()
+
+        await job.call_concurrently(call)
+
+
+async def work(job):
+    async with _client(job, worker=True):
+        print("ready", flush=True)
+        await asyncio.Event().wait()
+
+
+async def trickle(job):
+    async with _client(job) as client:
+        await job.trickle(lambda body: client.enqueue(**WEBHOOK | {"body": body}))
+
+
+def send_mail(job):
+    with Reach(settings(job)) as client, job.timed():
+        for _ in range(job.count):
+            client.send(**MAIL).unwrap()

@@ -1,0 +1,136 @@
+"""HTTP and SMTP on loopback, in a process of their own, doing as little as they can but count."""
+
+import asyncio
+import multiprocessing
+import re
+import time
+from dataclasses import dataclass, field
+
+import uvloop
+
+_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+_STAMP = re.compile(rb"stamp=([0-9.]+);")
+_HTTP_OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
+_SMTP_REPLIES = {
+    b"EHLO": b"250-localhost\r\n250-PIPELINING\r\n250 8BITMIME\r\n",
+    b"DATA": b"354 Go ahead\r\n",
+    b"QUIT": b"221 Bye\r\n",
+}
+
+
+@dataclass
+class Tally:
+    delay: float = 0
+    count: int = 0
+    first_at: float = 0
+    last_at: float = 0
+    in_flight: int = 0
+    most_in_flight: int = 0
+    latencies: list = field(default_factory=list)
+
+    @property
+    def rate(self):
+        """From the first arrival to the last reply, so that nobody's start-up counts."""
+        return self.count / (self.last_at - self.first_at)
+
+    def arrive(self, content, transport, reply):
+        now = time.monotonic()
+        self.first_at = self.first_at or now
+        if stamp := _STAMP.search(content, 0, 200):
+            self.latencies.append(now - float(stamp[1]))
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        if self.delay:
+            asyncio.get_running_loop().call_later(self.delay, self._answer, transport, reply)
+        else:
+            self._answer(transport, reply)
+
+    def _answer(self, transport, reply):
+        self.in_flight -= 1
+        self.count += 1
+        self.last_at = time.monotonic()
+        if not transport.is_closing():
+            transport.write(reply)
+
+
+class _Http(asyncio.Protocol):
+    def __init__(self, tally):
+        self.tally, self.buffer = tally, bytearray()
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def data_received(self, data):
+        self.buffer += data
+        while (head_end := self.buffer.find(b"\r\n\r\n") + 4) > 3:
+            end = head_end + int(_LENGTH.search(self.buffer, 0, head_end)[1])
+            if len(self.buffer) < end:
+                return
+            self.tally.arrive(self.buffer[head_end : head_end + 200], self.transport, _HTTP_OK)
+            del self.buffer[:end]
+
+
+class _Smtp(asyncio.Protocol):
+    def __init__(self, tally):
+        self.tally, self.buffer, self.in_data = tally, b"", False
+
+    def connection_made(self, transport):
+        self.transport = transport
+        transport.write(b"220 localhost\r\n")
+
+    def data_received(self, data):
+        self.buffer += data
+        replies = b""
+        while (end := b"\r\n.\r\n" if self.in_data else b"\r\n") in self.buffer:
+            piece, _, self.buffer = self.buffer.partition(end)
+            if self.in_data:
+                self.in_data = False
+                self.tally.arrive(piece, self.transport, b"250 Queued\r\n")
+            else:
+                self.in_data = piece.upper() == b"DATA"
+                replies += _SMTP_REPLIES.get(piece[:4].upper(), b"250 OK\r\n")
+        if replies:
+            self.transport.write(replies)
+
+
+async def _serve(pipe, delay):
+    loop, tally = asyncio.get_running_loop(), Tally(delay)
+    servers = [
+        await loop.create_server(lambda kind=kind: kind(tally), "127.0.0.1", 0, backlog=2048)
+        for kind in (_Http, _Smtp)
+    ]
+    pipe.send([server.sockets[0].getsockname()[1] for server in servers])
+    loop.add_reader(pipe.fileno(), lambda: (pipe.recv(), pipe.send(tally)))
+    await asyncio.Event().wait()
+
+
+def _main(pipe, delay):
+    uvloop.run(_serve(pipe, delay))
+
+
+class Receiver:
+    def __init__(self, delay=0.0):
+        self._pipe, theirs = multiprocessing.Pipe()
+        self._process = multiprocessing.Process(target=_main, args=(theirs, delay), daemon=True)
+
+    def __enter__(self):
+        self._process.start()
+        http_port, self.smtp_port = self._pipe.recv()
+        self.url = f"http://127.0.0.1:{http_port}/hook"
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.join()
+
+    def tally(self):
+        self._pipe.send(None)
+        return self._pipe.recv()
+
+    def wait_for(self, count, seconds=600):
+        deadline = time.monotonic() + seconds
+        while (tally := self.tally()).count < count:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"Only {tally.count} of {count} messages arrived")
+            time.sleep(0.1)
+        return tally

@@ -1,0 +1,107 @@
+"""The work that the hot statements do, as each database counts it, must not grow with the table."""
+
+import pytest
+import sqlalchemy as sa
+
+from reach.model.clock import Clock
+from reach.model.entry import Status
+from reach.model.settings import QueueSettings
+from reach.model.verdict import Verdict
+from reach.policy.transitions import after_lost_lease
+from reach.storage.migrate import ensure_schema
+from reach.storage.statement import Statement
+from reach.storage.store import Store, open_database
+from tests.support.crowd import crowd, insert_rows
+
+ROWS = 20_000
+PAGES_FETCHED = Statement(
+    lambda sql: sa.text(
+        "SELECT '', pg_stat_get_xact_blocks_fetched(oid) FROM pg_class WHERE relname ~ '^hai_reach'"
+    )
+)
+ROWS_READ = Statement(
+    lambda sql: sa.text(
+        "SHOW SESSION STATUS WHERE variable_name IN ('Handler_read_key', 'Handler_read_next',"
+        " 'Handler_read_prev', 'Handler_read_rnd_next', 'Handler_icp_attempts')"
+    )
+)
+# Far below what one pass over `ROWS` index entries costs: in pages, rows, and 100 instructions.
+MOST_WORK = {"postgresql": 90, "mysql": 300, "sqlite": 100}
+
+
+class Metered:
+    """A real database, which also adds up the work that it reports for each operation."""
+
+    def __init__(self, database):
+        self.database, self.dialect, self.work = database, database.dialect, 0
+
+    async def write(self, operation, atomic=True):
+        async def metered(transaction):
+            before = await self._reading(transaction)
+            result = await operation(transaction)
+            after = await self._reading(transaction)
+            self.work += after - before
+            return result
+
+        return await self.database.write(metered)
+
+    read = write
+
+    async def _reading(self, transaction):
+        if self.dialect == "sqlite":
+            transaction._connection.set_progress_handler(self._count_instructions, 100)
+            return 0
+        counters = PAGES_FETCHED if self.dialect == "postgresql" else ROWS_READ
+        return sum(int(value) for _, value in await transaction.rows(counters))
+
+    def _count_instructions(self):
+        self.work += 1
+
+
+@pytest.fixture
+async def metered(database):
+    real = open_database(database.url, Clock())
+    await ensure_schema(real)
+    yield Metered(real)
+    await real.close()
+
+
+async def work_of_each_step(metered, database, label):
+    store, work = Store(metered, QueueSettings()), {}
+    insert_rows(database, label, 1, "pending", "webhook", due_at=1)
+
+    async def step(name, operation):
+        metered.work = 0
+        result = await operation
+        work[name] = metered.work
+        return result
+
+    assert "webhook" in await step("survey", store.claiming.providers_with_due_work())
+    claims = (await step("claim", store.claiming.claim_due("webhook", 100, "t", 60_000))).claims
+    assert len(claims) == 1
+    assert await step("begin", store.leases.begin_sending_if_leased(claims, None, 60_000)) == [True]
+    assert await step("renew", store.leases.renew_if_leased(claims, 60_000)) == 1
+    await step("recover", store.results.recover_lost_leases(after_lost_lease))
+    ending = (claims[0], Verdict(Status.SENT))
+    assert await step("finish", store.results.record_if_leased([ending])) == [True]
+    await step("expire", store.withdrawal.discard_expired())
+    await step("holds", store.holds.zones())
+    await step("list", store.inspection.page(Status.SENT, None, 2, 0, False))
+    await step("list all", store.inspection.page(None, None, 2, 0, True))
+    await step("claim of a backlog", store.claiming.claim_due("other", 1, "t", 60_000))
+    metered.work = 0
+    await store.inspection.counts()
+    return work, metered.work
+
+
+async def test_no_step_of_a_delivery_wades_through_other_rows(metered, database):
+    # PostgreSQL keeps the plans that it makes here, while the table is all but empty.
+    await work_of_each_step(metered, database, "first")
+    crowd(database, sent=ROWS, future=ROWS, backlog=ROWS, analyse=False)
+    for statistics in ("stale", "fresh"):
+        work, full_count = await work_of_each_step(metered, database, statistics)
+        most = MOST_WORK[metered.dialect]
+        assert {step: amount for step, amount in work.items() if amount > most} == {}
+        assert full_count > 4 * most, "the meter does see a pass over the table"
+        table = "TABLE hai_reach_send_log" if metered.dialect == "mysql" else ""
+        database.execute(f"ANALYZE {table}")

@@ -1,0 +1,40 @@
+"""Fills the message table with plain SQL, far faster than any API could."""
+
+import hashlib
+import time
+
+FAR_FUTURE = 4_000_000_000_000
+_DIGITS = " UNION ALL ".join(f"SELECT {digit} AS d" for digit in range(10))
+
+
+def insert_rows(database, label, count, status, provider, due_at=None):
+    """Rows of 500 bytes from yesterday, with ids that sort before those of new messages."""
+    places = range(len(str(max(count - 1, 1))))
+    number = " + ".join(f"t{place}.d * {10**place}" for place in places)
+    numbers = ", ".join(f"({_DIGITS}) t{place}" for place in places)
+    prefix = f"00000000-{hashlib.sha256(label.encode()).hexdigest()[:4]}-7000-8000-"
+    suffix = "(100000000000 + n)"
+    mysql = database.kind in ("mysql", "mariadb")
+    queue_id = f"CONCAT('{prefix}', {suffix})" if mysql else f"'{prefix}' || {suffix}"
+    created = f"{int(time.time() - 86_400) * 1000} + n"
+    due = "NULL" if due_at is None else f"{due_at} + n"
+    database.execute(
+        "INSERT INTO hai_reach_send_log (queue_id, status, provider, max_attempts, retry_delay_ms,"
+        " max_retry_delay_ms, created_at, updated_at, next_attempt_at, to_addr, body)"
+        f" SELECT {queue_id}, '{status}', '{provider}', 5, 60000, 3600000, {created}, {created},"
+        f" CAST({due} AS {'SIGNED' if mysql else 'BIGINT'}), 'mei@example.com', '{'x' * 500}'"
+        f" FROM (SELECT {number} AS n FROM {numbers}) numbers WHERE n < {count} ORDER BY n"
+    )
+
+
+def crowd(database, sent, future, backlog, analyse=True):
+    """Sent and future rows of provider `webhook`, and a due backlog that another worker serves."""
+    insert_rows(database, "sent", sent, "sent", "webhook")
+    insert_rows(database, "future", future, "pending", "webhook", due_at=FAR_FUTURE)
+    insert_rows(database, "backlog", backlog, "pending", "other", due_at=1)
+    database.execute(
+        "INSERT INTO hai_reach_worker (worker_id, provider, concurrency, seen_at, alive_until)"
+        f" VALUES ('elsewhere', 'other', 1, 1, {FAR_FUTURE})"
+    )
+    if analyse and database.kind == "postgres":
+        database.execute("VACUUM ANALYZE")
