@@ -1,0 +1,189 @@
+"""One run's live parts, and the handles that faults pull."""
+
+import contextlib
+import itertools
+import json
+import os
+import signal
+import threading
+
+import psutil
+import sqlalchemy as sa
+
+from chaos import nodes, producer, receiver
+from chaos.ledger import Arrival, Ledger, Receipt, read_records
+from chaos.settings import WORKERS, node_config
+from chaos.witness import Witness
+from reach import Reach
+from reach.worker.scan_lock import LOCK_NAME
+from tests.support.waiting import wait_until
+
+_TRICKLE_PER_TICK, _TICK_SECONDS = 16, 0.15
+
+
+class Cluster:
+    def __init__(self, backend, redis, directory, seed):
+        self.backend, self.redis = backend, redis
+        self.witness = Witness(backend.direct)
+        self.ledger = Ledger()
+        self.workers = {}
+        self._directory, self._seed = directory, seed
+        self._processes, self._producers = [], []
+        self._extra_numbers = itertools.count()
+        self._allowed = nodes.processes.RawValue("q", 0)
+        self._reached = nodes.processes.RawArray("q", producer.PRODUCERS)
+        self._done = nodes.processes.RawValue("b", False)
+        self._allowing = threading.Lock()
+        self._quiet = threading.Event()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._quiet.set()
+        for process in self._processes:
+            process.kill()
+            process.join()
+        self.witness.disconnect()
+
+    def start(self):
+        self._control, far_end = nodes.processes.Pipe()
+        self._receiver = self._spawn(receiver.serve, far_end, self._directory / "arrivals.jsonl")
+        far_end.close()
+        self._ports = self._control.recv()
+        with Reach(self._config("setup"), worker=False):
+            self.witness.watch_lapses()
+        for index in range(producer.PRODUCERS):
+            shared = (self._seed, self._config("producer"), self._allowed, self._reached, self._done)
+            path = self._directory / f"receipts-{index}.jsonl"
+            self._producers.append(self._spawn(producer.produce, index, *shared, path))
+        self.fill_workers()
+        threading.Thread(target=self._trickle, daemon=True).start()
+
+    def tell_receiver(self, method, *arguments):
+        self._control.send((method, arguments))
+        return self._control.recv()
+
+    def trap(self, stage, node=None):
+        """Wait until the receiver holds a message at this stage, and return the worker's name."""
+        self.tell_receiver("set_trap", stage, node)
+        caught = wait_until(
+            lambda: self.tell_receiver("caught", stage), what=f"a message to trap ({stage})"
+        )
+        return caught[0]
+
+    @property
+    def messages_allowed(self):
+        return self._allowed.value
+
+    def backlog(self):
+        return self._producers_behind() + self.witness.backlog()
+
+    def allow_messages(self, count):
+        with self._allowing:
+            self._allowed.value += count
+
+    def enqueue_aside(self, job, kind, count):
+        """Run one of the producer module's one-off jobs, and return its receipts."""
+        names = [f"{kind}-x{next(self._extra_numbers)}" for _ in range(count)]
+        path = self._directory / f"receipts-{names[0]}.jsonl"
+        path.touch()
+        self._expect_exit("a producer", self._spawn(job, names, self._config("producer"), path))
+        return read_records(Receipt, [path])
+
+    def fill_workers(self, clock_shift=0):
+        """Start workers until there are enough, and return their names."""
+        names = [nodes.new_node_name() for _ in range(WORKERS - len(self.workers))]
+        for name in names:
+            path = self._directory / f"{name}.json"
+            path.write_text(json.dumps(self._config(name)))
+            self.workers[name] = self._spawn(nodes.run_worker, name, path, clock_shift)
+        wait_until(
+            lambda: all(self.witness.has_worker(self.workers[name].pid) for name in names),
+            what="new workers to check in",
+        )
+        return names
+
+    def signal(self, node, number):
+        os.kill(self.workers[node].pid, number)
+
+    def freeze(self, node):
+        self.signal(node, signal.SIGSTOP)
+        process = psutil.Process(self.workers[node].pid)
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED, interval=0.002)
+
+    def reap(self, node, exit_code=0):
+        self._expect_exit(node, self.workers.pop(node), exit_code)
+
+    def stop_workers(self):
+        for node, process in self.workers.items():
+            if process.is_alive():
+                self.signal(node, signal.SIGTERM)
+        for node in list(self.workers):
+            self.reap(node)
+
+    def stop_producers(self):
+        self._quiet.set()
+        with self._allowing:
+            self._done.value = True
+        for process in self._producers:
+            self._expect_exit("a producer", process)
+
+    def hasten_scan_lock(self):
+        """A dead or paused holder keeps the lock for minutes. The run has it expire sooner."""
+        with self.redis.client() as client:
+            client.pexpire(LOCK_NAME, 300, lt=True)
+
+    @contextlib.contextmanager
+    def scans_held_off(self):
+        with self.redis.client() as client:
+            client.set(LOCK_NAME, "a node that has gone")
+            try:
+                yield
+            finally:
+                client.delete(LOCK_NAME)
+
+    def collect(self):
+        """Stop the receiver and gather every party's record."""
+        self._control.close()
+        self._expect_exit("the receiver", self._receiver)
+        self.ledger.receipts = read_records(Receipt, self._directory.glob("receipts-*.jsonl"))
+        self.ledger.arrivals = read_records(Arrival, [self._directory / "arrivals.jsonl"])
+        self.ledger.rows, self.ledger.lapses = self.witness.rows(), self.witness.lapses()
+        return self.ledger
+
+    def _trickle(self):
+        """However long a fault takes, there is work for it to hit, and no pile of it after."""
+        witness = Witness(self.backend.direct)
+        while not self._quiet.wait(_TICK_SECONDS):
+            try:
+                hungry = not self._producers_behind() and witness.backlog() < _TRICKLE_PER_TICK
+            except sa.exc.DBAPIError:
+                witness.disconnect()
+                continue
+            with self._allowing:
+                if hungry and not self._done.value:
+                    self._allowed.value += _TRICKLE_PER_TICK
+        witness.disconnect()
+
+    def _producers_behind(self):
+        return self._allowed.value - min(self._reached)
+
+    def _config(self, node):
+        http_port, smtp_port = self._ports
+        return node_config(
+            node,
+            database=self.backend.for_nodes.url,
+            cache=self.redis.url,
+            http_port=http_port,
+            smtp_port=smtp_port,
+        )
+
+    def _spawn(self, target, *arguments):
+        self._processes.append(process := nodes.start_process(target, *arguments))
+        return process
+
+    def _expect_exit(self, who, process, exit_code=0):
+        process.join(90)
+        if process.exitcode != exit_code:
+            self.ledger.mishaps.append(f"{who} had exit code {process.exitcode}")

@@ -1,0 +1,90 @@
+"""What a run leaves behind to be judged. A message is known everywhere by its name."""
+
+import json
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+def now():
+    """Unix seconds, true also on a node whose `time.time` is shifted."""
+    return time.clock_gettime(time.CLOCK_REALTIME)
+
+
+class Receipt(NamedTuple):
+    """What `enqueue` told a producer. Without a queue id, it was an error."""
+
+    name: str
+    at: float
+    queue_id: str | None
+    maybe_stored: bool = False
+
+
+class Arrival(NamedTuple):
+    """Content that reached the receiver."""
+
+    name: str
+    at: float
+    provider: str
+    node: str
+    answer: str
+    applied: bool
+    key: str | None = None
+
+
+class Row(NamedTuple):
+    """A message as the database has it in the end."""
+
+    name: str
+    queue_id: str
+    provider: str
+    status: str
+    failure: str | None = None
+    maybe_delivered: bool = False
+    fallback_of: str | None = None
+
+
+class Lapse(NamedTuple):
+    """A write to a row whose lease had run out."""
+
+    queue_id: str
+    node: str
+    before: str
+    after: str
+    lease_end: float
+    at: float
+    by_owner: bool = False
+
+
+@dataclass
+class Fault:
+    kind: str
+    start: float
+    end: float = 0
+    in_flight: int = 0
+    """Messages that were being delivered or stored as it struck."""
+    killed: str | None = None
+    paused: str | None = None
+    stalls_database: bool = False
+
+
+@dataclass
+class Ledger:
+    receipts: list[Receipt] = field(default_factory=list)
+    arrivals: list[Arrival] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    lapses: list[Lapse] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    left_by_sigterm: list[str] = field(default_factory=list)
+    """Messages that were `unknown` or in flight after the phase with SIGTERM alone."""
+    mishaps: list[str] = field(default_factory=list)
+    """Processes that crashed, and faults that the system never answered."""
+
+
+def append_records(path, records):
+    with open(path, "a") as file:
+        file.writelines(json.dumps(record) + "\n" for record in records)
+
+
+def read_records(kind, paths):
+    return [kind(*json.loads(line)) for path in paths for line in path.read_text().splitlines()]

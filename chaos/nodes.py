@@ -1,0 +1,58 @@
+"""Starts the run's processes. They are forked from a warm server, so replacing one is quick."""
+
+import itertools
+import multiprocessing
+import os
+import secrets
+import sys
+import time
+
+import reach.cli
+
+TOKEN_PREFIX = "node"
+NAME_LENGTH = len(TOKEN_PREFIX) + 4
+
+processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload(
+    [
+        "alembic.command",
+        "asyncmy",
+        "asyncpg",
+        "chaos.nodes",
+        "chaos.producer",
+        "chaos.receiver",
+        "reach.client",
+        "reach.providers.api",
+        "reach.providers.smtp",
+        "redis.asyncio",
+    ]
+)
+_numbers = itertools.count(1)
+
+
+def new_node_name():
+    return f"{TOKEN_PREFIX}{next(_numbers):04}"
+
+
+def start_process(target, *arguments):
+    process = processes.Process(target=target, args=arguments, daemon=True)
+    process.start()
+    return process
+
+
+def shift_clock(seconds):
+    true_ns = time.time_ns
+    time.time_ns = lambda: true_ns() + seconds * 10**9
+    time.time = lambda: time.time_ns() / 10**9
+
+
+def run_worker(node, config_path, clock_shift):
+    """`reach worker`, with lease tokens that begin with the node's name."""
+    with open(config_path.with_suffix(".log"), "w") as log:
+        os.dup2(log.fileno(), sys.stderr.fileno())
+    if clock_shift:
+        shift_clock(clock_shift)
+    random_hex = secrets.token_hex
+    secrets.token_hex = lambda size: node + random_hex(size)[NAME_LENGTH:]
+    sys.argv = ["reach", "worker", "--quiet", "--config", str(config_path)]
+    reach.cli.main()

@@ -1,0 +1,169 @@
+"""The services at the far end, in a process of their own: four webhooks and an SMTP server."""
+
+import asyncio
+import itertools
+import json
+import logging
+from collections import deque
+from dataclasses import dataclass, field
+
+from aiohttp import web
+from aiosmtpd.smtp import SMTP
+
+from chaos.ledger import Arrival, now
+from chaos.settings import LEASE_SECONDS, TIMEOUT_SECONDS
+from chaos.workload import kind_of, name_in
+
+RECEIPT_PREFIX = "receipt-"
+_DELAYS = {"slow": LEASE_SECONDS + 0.3, "hang": TIMEOUT_SECONDS + 0.5}
+_NO_REPLY = ("reset", "hang", "dropped")
+
+
+@dataclass
+class Trap:
+    """Holds one message until it is released.
+
+    `envelope` holds a mail at RCPT, whichever workers come with it. `dropped` holds a request
+    and then hangs up. `held` applies a request and holds back the answer.
+    """
+
+    node: str | None = None
+    name: str | None = None
+    holding: int = 0
+    released: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def catches(self, name, node):
+        if self.name is None and self.node in (None, node):
+            self.name, self.node = name, node
+            return True
+        return False
+
+    async def hold(self):
+        self.holding += 1
+        await self.released.wait()
+
+
+class Receiver:
+    def __init__(self, ledger_file):
+        self._ledger_file = ledger_file
+        self._applied_keys = set()
+        self._throttled = set()
+        self._traps = {}
+        self._scripts = {name: deque() for name in ("plain", "keyed", "trusting", "mail")}
+        self._coin = itertools.cycle([True, False, True])
+        self._nodes = set()
+        self._calm = True
+
+    def end_calm(self):
+        self._calm = False
+
+    def set_trap(self, stage, node=None):
+        self._traps[stage] = Trap(node)
+
+    def caught(self, stage):
+        trap = self._traps[stage]
+        return trap.holding and (trap.node, trap.holding)
+
+    def release(self):
+        while self._traps:
+            self._traps.popitem()[1].released.set()
+
+    def misbehave(self, answers):
+        """Give each provider's next messages these answers, and say how many that makes."""
+        for script in self._scripts.values():
+            script.extend(answers)
+        return self.misbehaviours_left()
+
+    def misbehaviours_left(self):
+        return sum(map(len, self._scripts.values()))
+
+    def has_heard_from(self, node):
+        return node in self._nodes
+
+    async def handle_request(self, request):
+        name = name_in((await request.json())["to"])
+        node, key = request.headers["X-Node"], request.headers.get("Idempotency-Key")
+        answer = await self._receive(name, request.path[1:], node, key)
+        if answer in _NO_REPLY and request.transport:
+            request.transport.abort()
+        if answer.isdigit():
+            wait = {"Retry-After": "3"} if kind_of(name) == "postponed" else None
+            return web.Response(status=int(answer), headers=wait)
+        return web.json_response({"messageId": RECEIPT_PREFIX + name})
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        name, trap = name_in(address), self._traps.get("envelope")
+        if trap and (trap.name == name or trap.catches(name, name_in(envelope.mail_from))):
+            await trap.hold()
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):
+        name, node = name_in(envelope.rcpt_tos[0]), name_in(envelope.mail_from)
+        answer = await self._receive(name, "mail", node, None)
+        if answer in _NO_REPLY:
+            server.transport.abort()
+        return "451 Trouble" if answer.isdigit() else "250 OK"
+
+    async def _receive(self, name, provider, node, key):
+        answer, applied = self._decide(name, provider, node, key)
+        if key and applied:
+            applied = key not in self._applied_keys
+            self._applied_keys.add(key)
+        self._nodes.add(node)
+        print(
+            json.dumps(Arrival(name, now(), provider, node, answer, applied, key)),
+            file=self._ledger_file,
+        )
+        if answer in self._traps:
+            await self._traps[answer].hold()
+        elif answer in _DELAYS:
+            await asyncio.sleep(_DELAYS[answer])
+        return answer
+
+    def _decide(self, name, provider, node, key):
+        """The answer, and whether the message takes effect."""
+        match kind_of(name), provider:
+            case "bounced", "trusting":
+                return "400", False
+            case "throttled" | "postponed", _ if name not in self._throttled:
+                self._throttled.add(name)
+                return "429", False
+            case "relapsed", "keyed":
+                return ("400", False) if key in self._applied_keys else ("reset", True)
+            case "doubted", "plain" if not self._calm:
+                return "reset", True
+            case "plain", _:
+                for stage in ("held", "dropped"):
+                    if stage in self._traps and self._traps[stage].catches(name, node):
+                        return stage, stage == "held"
+        if script := self._scripts.get(provider):
+            answer = script.popleft()
+            return answer, answer == "slow" or next(self._coin)
+        return "ok", True
+
+
+def serve(control, ledger_path):
+    """Send the two ports down `control`, then answer its calls until it is closed."""
+    logging.getLogger("mail.log").disabled = True
+    logging.getLogger("aiohttp.server").disabled = True  # killed workers leave half requests
+    with open(ledger_path, "w") as ledger_file:
+        asyncio.run(_serve(control, Receiver(ledger_file)))
+
+
+async def _serve(control, receiver):
+    loop = asyncio.get_running_loop()
+    sessions = (
+        web.Server(receiver.handle_request, access_log=None, keepalive_timeout=3600),
+        lambda: SMTP(receiver, hostname="receiver.example"),
+    )
+    servers = [await loop.create_server(session, "127.0.0.1", 0) for session in sessions]
+    control.send([server.sockets[0].getsockname()[1] for server in servers])
+    while True:
+        try:
+            method, arguments = await asyncio.to_thread(control.recv)
+        except EOFError:
+            return
+        result = getattr(receiver, method)(*arguments)
+        await asyncio.sleep(0.001)  # so that released answers are written before this one
+        control.send(result)

@@ -1,0 +1,48 @@
+"""A run's figures as a Markdown table."""
+
+from collections import Counter
+
+from chaos.doubt import account_for_unknowns, states_hit_by_kills
+from chaos.workload import kind_of
+
+
+def figures(ledger, breaches):
+    statuses = Counter(row.status for row in ledger.rows)
+    causes, _ = account_for_unknowns(ledger)
+    errors = [receipt for receipt in ledger.receipts if not receipt.queue_id]
+    accepted = {receipt.name for receipt in ledger.receipts if receipt.queue_id}
+    kinds = Counter(fault.kind for fault in ledger.faults)
+    keyed = Counter(each.name for each in ledger.arrivals if each.provider == "keyed")
+    return {
+        "Messages accepted": len(accepted),
+        "Faults": len(ledger.faults),
+        **{f"Fault: {kind}": kinds[kind] for kind in sorted(kinds, key=str.lower)},
+        **{f"Killed while {state}": n for state, n in states_hit_by_kills(ledger).items()},
+        "Enqueue errors": len(errors),
+        "Enqueue errors with `maybe_delivered`": sum(error.maybe_stored for error in errors),
+        "Dedupe keys queued twice": sum(kind_of(name) == "repeated" for name in accepted),
+        "Repeats at the idempotent receiver": keyed.total() - len(keyed),
+        "Fallback steps": sum(bool(row.fallback_of) for row in ledger.rows),
+        **{f"`{status}`": statuses[status] for status in ("sent", "dead", "discarded", "unknown")},
+        **{
+            f"`unknown` from {cause}": causes[cause]
+            for cause in ("kill -9", "pause", "restart", "receiver")
+        },
+        **{f"**{title}**": len(lines) for title, lines in breaches.items()},
+    }
+
+
+def table(columns):
+    """`columns` maps each database's title to its figures."""
+    labels = []
+    for column in columns.values():
+        position = 0
+        for label in column:  # a label that earlier columns lack goes after its neighbour
+            if label not in labels:
+                labels.insert(position, label)
+            position = labels.index(label) + 1
+    lines = [["", *columns, "Total"], ["---", *["---:"] * (len(columns) + 1)]]
+    for label in labels:
+        counts = [column.get(label, 0) for column in columns.values()]
+        lines.append([label, *(f"{count:,}" for count in (*counts, sum(counts)))])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,0 +1,47 @@
+"""The configuration that every node of a run shares."""
+
+WORKERS = 4
+LEASE_SECONDS = 3
+TIMEOUT_SECONDS = 6
+RATE_PER_SECOND = 20
+CONCURRENCY = {"plain": 8, "keyed": 8, "trusting": 8, "limited": 1, "mail": 2}
+
+_WEBHOOKS = {
+    "plain": {},
+    "keyed": {"idempotent": True},
+    "trusting": {"trust_refusals": True},
+    "limited": {"rate_limit": f"{RATE_PER_SECOND}/s"},
+}
+
+
+def node_config(node, *, database, cache, http_port, smtp_port):
+    """Each request and mail names its node, so that the receiver knows who sent it."""
+    providers = [
+        {
+            "name": name,
+            "type": "api",
+            "url": f"http://127.0.0.1:{http_port}/{name}",
+            "headers": {"X-Node": node},
+            "timeout": TIMEOUT_SECONDS * 1000,
+            "concurrency": CONCURRENCY[name],
+            **options,
+        }
+        for name, options in _WEBHOOKS.items()
+    ]
+    mail = {
+        "name": "mail",
+        "type": "smtp",
+        "host": "127.0.0.1",
+        "port": smtp_port,
+        "secure": False,
+        "from": f"{node}@nodes.example",
+        "timeout": 60_000,  # a paused worker must still want to send when it wakes
+        "concurrency": CONCURRENCY["mail"],
+    }
+    return {
+        "database": database,
+        "cache": cache,
+        "providers": [*providers, mail],
+        "queue": {"max_attempts": 100, "retry_delay_ms": 1000, "max_retry_delay_ms": 3000},
+        "worker": {"lease_ms": LEASE_SECONDS * 1000, "scan_interval_ms": 300},
+    }

@@ -1,0 +1,76 @@
+"""Looks at the queue's table behind the workers' backs."""
+
+import sqlalchemy as sa
+
+from chaos.ledger import Lapse, Row
+from chaos.nodes import NAME_LENGTH
+from chaos.workload import name_in
+
+MESSAGES = "hai_reach_send_log"
+
+_TABLE = """CREATE TABLE chaos_lapse (queue_id VARCHAR(36), old_token VARCHAR(32),
+    old_status VARCHAR(16), new_status VARCHAR(16), lease_end BIGINT, written_at BIGINT,
+    new_token VARCHAR(32))"""
+_NOTE = """INSERT INTO chaos_lapse VALUES (OLD.queue_id, OLD.lease_token, OLD.status, NEW.status,
+    OLD.locked_until, NEW.updated_at, NEW.lease_token);"""
+_LAPSED = "OLD.locked_until <= NEW.updated_at"
+_ON_UPDATE = f"CREATE TRIGGER chaos_lapse AFTER UPDATE ON {MESSAGES} FOR EACH ROW"
+_TRIGGERS = {
+    "sqlite": [f"{_ON_UPDATE} WHEN {_LAPSED} BEGIN {_NOTE} END"],
+    "postgresql": [
+        "CREATE FUNCTION chaos_lapse() RETURNS trigger LANGUAGE plpgsql "
+        f"AS $$ BEGIN {_NOTE} RETURN NULL; END $$",
+        f"{_ON_UPDATE} WHEN ({_LAPSED}) EXECUTE FUNCTION chaos_lapse()",
+    ],
+    "mysql": [f"{_ON_UPDATE} IF {_LAPSED} THEN {_NOTE} END IF"],
+}
+
+
+class Witness:
+    def __init__(self, database):
+        self._engine = database.engine(isolation_level="AUTOCOMMIT")
+        self._connection = None
+
+    def execute(self, sql, **params):
+        self._connection = self._connection or self._engine.connect()
+        result = self._connection.execute(sa.text(sql), params)
+        return result.all() if result.returns_rows else []
+
+    def disconnect(self):
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def watch_lapses(self):
+        """Recovery erases who held a lost lease, so a trigger writes it down."""
+        for statement in (_TABLE, *_TRIGGERS[self._engine.dialect.name]):
+            self.execute(statement)
+
+    def count(self, *statuses):
+        listed = ", ".join(f"'{status}'" for status in statuses)
+        return self.execute(f"SELECT count(*) FROM {MESSAGES} WHERE status IN ({listed})")[0][0]
+
+    def backlog(self):
+        """Messages that wait for nothing but a worker."""
+        untried = "status = 'pending' AND attempt_count = 0 AND provider <> 'limited'"
+        return self.execute(f"SELECT count(*) FROM {MESSAGES} WHERE {untried}")[0][0]
+
+    def in_flight(self):
+        return self.count("processing", "sending")
+
+    def has_worker(self, pid):
+        sql = "SELECT 1 FROM hai_reach_worker WHERE worker_id LIKE :pattern"
+        return bool(self.execute(sql, pattern=f"%:{pid}:%"))
+
+    def rows(self):
+        columns = "to_addr, queue_id, provider, status, last_failure, maybe_delivered, fallback_of"
+        stored = self.execute(f"SELECT {columns} FROM {MESSAGES}")
+        return [Row(name_in(to), *rest) for to, *rest in stored]
+
+    def lapses(self):
+        return [
+            Lapse(queue_id, token[:NAME_LENGTH], before, after, end / 1000, at / 1000, bool(kept))
+            for queue_id, token, before, after, end, at, kept in self.execute(
+                "SELECT * FROM chaos_lapse"
+            )
+        ]

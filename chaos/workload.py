@@ -1,0 +1,59 @@
+"""The mix of messages. A name such as `bounced-17` tells every party how to treat it."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+EXPIRES_IN_SECONDS = 1
+
+# Kind: its share in 1,000, its provider, and the provider that it falls back to.
+KINDS = {
+    "plain": (440, "plain", None),
+    "keyed": (270, "keyed", None),
+    "trusting": (100, "trusting", None),
+    "mail": (60, "mail", None),
+    "repeated": (40, "plain", None),  # both producers queue it, under one dedupe key
+    "throttled": (20, "trusting", None),  # refused once with 429
+    "expiring": (20, "trusting", None),
+    "postponed": (15, "trusting", None),  # told to come back after it has expired
+    "bounced": (25, "trusting", "plain"),  # refused for good, so the fallback must go
+    "relapsed": (7, "keyed", "plain"),  # applied without a reply, then refused for good
+    "doubted": (3, "plain", "trusting"),  # applied without a reply
+    "limited": (0, "limited", None),
+    "damaged": (0, "plain", None),
+}
+EXPIRING_KINDS = ("expiring", "postponed")
+
+_SHARES = [share for share, _, _ in KINDS.values()]
+_BURST, _BURST_EVERY = 50, 2000
+
+
+def name_of(seed, number):
+    # Only a burst presses against a rate limit.
+    if number % _BURST_EVERY < _BURST:
+        return f"limited-{number}"
+    (kind,) = random.Random(seed << 32 | number).choices(list(KINDS), _SHARES)
+    return f"{kind}-{number}"
+
+
+def kind_of(name):
+    return name.partition("-")[0]
+
+
+def name_in(address):
+    return address.partition("@")[0]
+
+
+def fields_of(name):
+    """The arguments of `enqueue`."""
+    kind, to = kind_of(name), f"{name}@example.com"
+    _, provider, fallback = KINDS[kind]
+    fields = {"provider": provider, "to": to, "subject": "Notice", "body": f"This is {name}."}
+    if fallback:
+        fields["fallback"] = [{"provider": fallback, "to": to}]
+    if kind == "repeated":
+        fields["dedupe_key"] = name
+    if kind in EXPIRING_KINDS:
+        fields["expires_in"] = timedelta(seconds=EXPIRES_IN_SECONDS)
+    if kind == "damaged":  # it is made due by the statement that damages it
+        fields["send_at"] = datetime.now(UTC) + timedelta(days=1)
+    return fields

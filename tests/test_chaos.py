@@ -1,0 +1,209 @@
+"""The short fault run on each database, and proof that each of its checks can fail."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from chaos import checks
+from chaos.doubt import account_for_unknowns, states_hit_by_kills
+from chaos.ledger import Arrival, Fault, Lapse, Ledger, Receipt, Row
+from chaos.report import table
+from chaos.settings import CONCURRENCY, RATE_PER_SECOND
+from tests.conftest import DATABASES, _make_server
+from tests.support.servers import DATABASE_SERVERS, PgBouncer, Postgres, Redis
+
+POOLED = ["pgbouncer"] if "postgres" in DATABASES else []
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("name", [*DATABASES, *POOLED])
+def test_the_promise_holds_through_one_round_of_every_fault(name):
+    _make_server(Redis)  # these only look for the binaries
+    if name == "pgbouncer":
+        _make_server(PgBouncer, _make_server(Postgres))
+    elif name != "sqlite":
+        _make_server(DATABASE_SERVERS[name])
+    options = f"--databases {name} --seed 7 --messages 1000 --faults 1"
+
+    with subprocess.Popen(
+        [sys.executable, "-m", "chaos", *options.split()],
+        cwd=Path(__file__).parents[1],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as run:
+        try:
+            output, _ = run.communicate()
+        finally:
+            if run.poll() is None:
+                os.kill(run.pid, signal.SIGTERM)  # unlike SIGKILL, it lets the run clean up
+
+    assert run.returncode == 0, output
+    assert "| **Accepted and lost** | 0 | 0 |" in output
+
+
+def add(ledger, name, provider, status, *, answer="ok", applied=True, at=1.0, node="a", **row):
+    """An accepted message, whose queue id is its name. With no `answer`, it never arrived."""
+    ledger.receipts.append(Receipt(name, 0.0, name))
+    ledger.rows.append(Row(name, name, provider, status, **row))
+    if answer:
+        key = name if provider == "keyed" else None
+        ledger.arrivals.append(Arrival(name, at, provider, node, answer, applied, key))
+
+
+def add_lapsed(ledger, name, *, node="victim", before="sending", lease_end=12.0, **options):
+    add(ledger, name, "plain", "unknown", node=node, **options)
+    ledger.lapses.append(Lapse(name, node, before, "unknown", lease_end, lease_end + 1))
+
+
+def add_step(ledger, name, provider="plain"):
+    ledger.rows.append(Row(name, f"{name}+", provider, "sent", fallback_of=name))
+    ledger.arrivals.append(Arrival(name, 2.0, provider, "a", "ok", True))
+
+
+def change_row(ledger, name, **changes):
+    index = [row.queue_id for row in ledger.rows].index(name)
+    ledger.rows[index] = ledger.rows[index]._replace(**changes)
+
+
+def arrive(ledger, name, provider, key=None, applied=True):
+    ledger.arrivals.append(Arrival(name, 2.0, provider, "b", "ok", applied, key))
+
+
+@pytest.fixture
+def ledger():
+    """A small run in which everything is in order."""
+    ledger = Ledger()
+    ledger.faults.append(Fault("kill -9", 10, 10.1, in_flight=3, killed="victim"))
+    ledger.faults.append(Fault("SIGSTOP", 2, 6, in_flight=1, paused="sleeper"))
+    add(ledger, "plain-1", "plain", "sent")
+    ledger.lapses.append(Lapse("plain-1", "victim", "processing", "pending", 12, 13))
+    add_lapsed(ledger, "plain-2", answer="dropped", applied=False)
+    add_lapsed(ledger, "plain-3", answer="held")
+    add(ledger, "keyed-1", "keyed", "sent", answer="reset")
+    arrive(ledger, "keyed-1", "keyed", key="keyed-1", applied=False)
+    add(ledger, "throttled-1", "trusting", "sent", answer="429", applied=False)
+    arrive(ledger, "throttled-1", "trusting")
+    add(ledger, "bounced-1", "trusting", "dead", answer="400", applied=False)
+    add_step(ledger, "bounced-1")
+    add(ledger, "doubted-1", "plain", "unknown", answer="reset")
+    add(ledger, "relapsed-1", "keyed", "dead", answer="reset", maybe_delivered=True)
+    add(ledger, "damaged-1", "plain", "dead", answer=None)
+    add(ledger, "expiring-1", "trusting", "discarded", answer=None, failure="expired")
+    add(ledger, "expiring-2", "trusting", "sent", at=6.1, node="sleeper")
+    add(ledger, "repeated-1", "plain", "sent")
+    ledger.receipts += [Receipt("repeated-1", 0, "repeated-1"), Receipt("plain-4", 0, None)]
+    for number in range(RATE_PER_SECOND * 2):
+        add(ledger, f"limited-{number}", "limited", "sent", at=number / RATE_PER_SECOND)
+    return ledger
+
+
+def test_a_sound_ledger_passes_every_check(ledger):
+    assert not any(checks.judge(ledger).values())
+    assert account_for_unknowns(ledger)[0] == {"kill -9": 2, "receiver": 1}
+    assert states_hit_by_kills(ledger) == {"processing": 1, "sending": 1, "answered": 1}
+
+
+DOCTORINGS = {
+    checks.lost: {
+        "a receipt without a row": lambda it: it.receipts.append(Receipt("plain-9", 0, "gone")),
+        "dead for no reason": lambda it: add(it, "plain-9", "plain", "dead", answer=None),
+        "expired with no expiry": lambda it: add(
+            it, "plain-9", "plain", "discarded", answer=None, failure="expired"
+        ),
+        "a fallback never queued": lambda it: add(
+            it, "bounced-9", "trusting", "dead", answer="400", applied=False
+        ),
+    },
+    checks.duplicates: {
+        "a second copy": lambda it: arrive(it, "plain-1", "plain"),
+        "a copy after a lost reply": lambda it: arrive(it, "plain-2", "plain"),
+        "a second copy of a dedupe key": lambda it: arrive(it, "repeated-1", "plain"),
+    },
+    checks.idempotency: {
+        "another key": lambda it: arrive(it, "keyed-1", "keyed", key="new", applied=False),
+        "applied twice": lambda it: arrive(it, "keyed-1", "keyed", key="keyed-1"),
+        "never applied": lambda it: add(it, "keyed-9", "keyed", "dead", answer=None),
+    },
+    checks.stuck: {
+        status: lambda it, status=status: change_row(it, "plain-1", status=status)
+        for status in ("pending", "processing", "sending")
+    },
+    checks.falsely_sent: {"dropped": lambda it: change_row(it, "plain-2", status="sent")},
+    checks.falsely_refused: {
+        "stored": lambda it: it.rows.append(Row("plain-4", "id", "plain", "unknown")),
+        "delivered": lambda it: arrive(it, "plain-4", "plain"),
+    },
+    checks.unknown_bound: {
+        "a healthy delivery": lambda it: change_row(it, "repeated-1", status="unknown"),
+        "a slow answer": lambda it: add(it, "plain-9", "plain", "unknown", answer="slow"),
+        "an idempotent receiver": lambda it: change_row(it, "relapsed-1", status="unknown"),
+        "a bystander": lambda it: add_lapsed(it, "plain-9", node="bystander"),
+        "long after the pause": lambda it: add_lapsed(it, "plain-9", node="sleeper", lease_end=60),
+        "only processing": lambda it: add_lapsed(it, "plain-9", before="processing"),
+        "one over concurrency": lambda it: [
+            add_lapsed(it, f"plain-9{number}") for number in range(CONCURRENCY["plain"] - 1)
+        ],
+    },
+    checks.sigterm: {"one left": lambda it: it.left_by_sigterm.append("plain-1")},
+    checks.fencing: {
+        "a late write": lambda it: it.lapses.append(
+            Lapse("plain-1", "sleeper", "sending", "sent", 5, 6, by_owner=True)
+        )
+    },
+    checks.corruption: {
+        "delivered": lambda it: arrive(it, "damaged-1", "plain"),
+        "not dead": lambda it: change_row(it, "damaged-1", status="discarded"),
+    },
+    checks.dedupe: {"two ids": lambda it: it.receipts.append(Receipt("repeated-1", 0, "other"))},
+    checks.expiry: {
+        "late": lambda it: add(it, "expiring-9", "trusting", "sent", at=3),
+        "long after waking": lambda it: add(
+            it, "expiring-9", "trusting", "sent", at=9, node="sleeper"
+        ),
+    },
+    checks.rate_limit: {
+        "a burst": lambda it: [
+            add(it, f"limited-9{number}", "limited", "sent", at=30, node=number % 4)
+            for number in range(RATE_PER_SECOND + 5)
+        ]
+    },
+    checks.fallback: {
+        "after unknown": lambda it: add_step(it, "plain-2", "trusting"),
+        "after doubt": lambda it: change_row(it, "bounced-1", maybe_delivered=True),
+        "two steps delivered": lambda it: arrive(it, "bounced-1", "trusting"),
+    },
+    checks.faults_landed: {
+        "an idle system": lambda it: it.faults.append(Fault("Redis stopped", 20, 21)),
+        "no kill in processing": lambda it: it.lapses.pop(0),
+        "a crash": lambda it: it.mishaps.append("node0001 had exit code 1"),
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("check", "doctor"),
+    [
+        pytest.param(check, doctor, id=f"{check.__name__}: {name}")
+        for check in checks.CHECKS
+        for name, doctor in DOCTORINGS[check].items()
+    ],
+)
+def test_each_check_fails_on_a_doctored_ledger(ledger, check, doctor):
+    doctor(ledger)
+
+    assert checks.judge(ledger)[checks.CHECKS[check]]
+
+
+def test_the_table_adds_up_and_keeps_a_label_that_only_one_database_has():
+    columns = {"A": {"Messages": 1000, "Lost": 0}, "B": {"Messages": 500, "Cuts": 2, "Lost": 0}}
+
+    assert table(columns).splitlines()[2:] == [
+        "| Messages | 1,000 | 500 | 1,500 |",
+        "| Cuts | 0 | 2 | 2 |",
+        "| Lost | 0 | 0 | 0 |",
+    ]
