@@ -2,16 +2,15 @@
 
 import asyncio
 import logging
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from typing import Any, TypeAlias
 
 from reach.model.clock import Clock
 from reach.model.errors import ErrorCode, ReachError, invalid_argument, needs_database
 from reach.model.ids import new_queue_id
 from reach.model.message import SendResult
 from reach.model.outcome import Accepted, Failure, Indeterminate, NotSent
-from reach.model.result import Ok, Result, failure
+from reach.model.result import Err, Ok, Result, failure
 from reach.model.submission import Submission
 from reach.policy.quiet_hours import QuietHours
 from reach.policy.transitions import may_have_arrived
@@ -22,6 +21,8 @@ from reach.storage.intake import NewRow, queued_row, sent_row
 from reach.storage.store import Store
 
 log = logging.getLogger("reach.sending")
+
+_Chunk: TypeAlias = list[NewRow | Err]
 
 _BOOKKEEPING_SECONDS = 2  # the longest that a sick database may delay an immediate send's reply
 
@@ -75,35 +76,20 @@ class Sender:
         if isinstance(messages, Mapping | str) or not isinstance(messages, Iterable):
             raise invalid_argument("`enqueue_many` takes a list or other iterable of dicts.")
         results: list[Result[SendResult]] = []
-        # One chunk is composed while the database commits the one before.
-        committing: deque[asyncio.Task[list[Result[SendResult]]]] = deque()
-        chunk: list[NewRow | ReachError] = []
-        size = 0
-
-        async def flush(in_flight: int) -> None:
-            committing.append(asyncio.create_task(self._commit_chunk(chunk, connection)))
-            while len(committing) > in_flight:
-                results.extend(await committing.popleft())
-
+        committing = None  # one chunk is composed while the database commits the one before
         try:
-            for fields in messages:
-                try:
-                    row = await self._queued_row(fields)
-                except ReachError as error:
-                    chunk.append(error)
+            async for chunk in self._chunks(messages):
+                if committing:
+                    results += await committing
+                    committing = None
+                if connection is None:
+                    committing = asyncio.create_task(self._commit_chunk(chunk, None))
                 else:
-                    chunk.append(row)
-                    size += row.size
-                if len(chunk) >= MAX_GROUP_ITEMS or size >= MAX_GROUP_BYTES // 2:
-                    await flush(in_flight=1 if connection is None else 0)
-                    chunk, size = [], 0
-                elif committing and not len(chunk) % 50:
-                    await asyncio.sleep(0)
-            await flush(in_flight=0)
+                    results += await self._commit_chunk(chunk, connection)
+            return results + await committing if committing else results
         finally:
-            for task in committing:
-                task.cancel()
-        return results
+            if committing:
+                committing.cancel()
 
     async def finish_sends(self, seconds: float) -> None:
         """Give immediate sends that are under way the time to end."""
@@ -122,6 +108,24 @@ class Sender:
         self._hold_if_quiet(submission)
         return queued_row(submission)
 
+    async def _chunks(self, messages: Iterable[Mapping[str, Any]]) -> AsyncIterator[_Chunk]:
+        chunk: _Chunk = []
+        size = 0
+        for fields in messages:
+            try:
+                row = await self._queued_row(fields)
+            except ReachError as error:
+                chunk.append(failure(error))
+            else:
+                chunk.append(row)
+                size += row.size
+            if len(chunk) >= MAX_GROUP_ITEMS or size >= MAX_GROUP_BYTES:
+                yield chunk
+                chunk, size = [], 0
+            if not len(chunk) % 100:
+                await asyncio.sleep(0)  # composing never suspends, and others need the loop
+        yield chunk
+
     def _hold_if_quiet(self, submission: Submission) -> None:
         if self._quiet_hours.applies_to(submission.message.provider) and not submission.urgent:
             now = self._clock.now_ms()
@@ -137,11 +141,9 @@ class Sender:
         self._wake(row.columns["provider"])
         return _receipt(row, queue_id)
 
-    async def _commit_chunk(
-        self, chunk: list[NewRow | ReachError], connection: Any
-    ) -> list[Result[SendResult]]:
+    async def _commit_chunk(self, chunk: _Chunk, connection: Any) -> list[Result[SendResult]]:
         intake, rows = self._queue().intake, [row for row in chunk if isinstance(row, NewRow)]
-        answers: Iterable[str | ReachError]
+        answers: Iterable[str | BaseException]
         if connection is None:
             answers = await intake.add_all(rows)
             for provider in {row.columns["provider"] for row in rows}:
@@ -149,9 +151,7 @@ class Sender:
         else:
             answers = await intake.add_within(connection, rows) if rows else []
         stored = iter(answers)
-        return [
-            _result(row, next(stored)) if isinstance(row, NewRow) else failure(row) for row in chunk
-        ]
+        return [_result(row, next(stored)) if isinstance(row, NewRow) else row for row in chunk]
 
     async def _deliver_now(self, submission: Submission) -> SendResult:
         channel, delivery_id = self._channels[submission.message.provider], new_queue_id()
@@ -186,10 +186,12 @@ def _receipt(row: NewRow, queue_id: str) -> SendResult:
     return SendResult(True, None, True, queue_id, queue_id != row.queue_id)
 
 
-def _result(row: NewRow, answer: str | ReachError) -> Result[SendResult]:
+def _result(row: NewRow, answer: str | BaseException) -> Result[SendResult]:
     if isinstance(answer, str):
         return Ok(_receipt(row, answer))
-    return failure(_not_queued(row, answer))
+    if isinstance(answer, ReachError):
+        return failure(_not_queued(row, answer))
+    raise answer
 
 
 def _not_queued(row: NewRow, error: ReachError) -> ReachError:

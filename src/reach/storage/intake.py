@@ -3,13 +3,13 @@
 import asyncio
 import functools
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
-from reach.model.errors import ReachError
 from reach.model.ids import new_queue_id
 from reach.model.message import Attachment
 from reach.model.settings import QueueSettings
@@ -27,6 +27,7 @@ from reach.storage.statement import Sql, Statement, insert_unless_present, plain
 # For a row that lacks a column which another row of its group has.
 _DEFAULTS = {"priority": 0, "attempt_count": 0, "attachment_count": 0, "is_sensitive": False}
 _BUDGET = ("max_attempts", "retry_delay_ms", "max_retry_delay_ms")
+_OFTEN_SHARED = {"status", "provider", "priority", "batch", "template"}
 _ATTACHMENT_COLUMNS = tuple(attachments.c.keys())
 
 
@@ -96,19 +97,15 @@ class Intake:
         """Commit the row. The answer is its queue id, or that of the row with its dedupe key."""
         return self._group.submit(row, row.size)
 
-    async def add_all(self, rows: list[NewRow]) -> list[str | ReachError]:
-        futures = [self.add(row) for row in rows]
-        answers: list[str | ReachError] = []
+    async def add_all(self, rows: list[NewRow]) -> Sequence[str | BaseException]:
+        """The same for rows that fill a commit by themselves."""
         try:
-            for future in futures:
-                try:
-                    answers.append(await future)
-                except ReachError as error:
-                    answers.append(error)
-        finally:
-            for future in futures[len(answers) :]:
-                future.cancel()
-        return answers
+            return await self._commit(rows) if rows else []
+        except StorageError as error:
+            if error.affects_everyone:
+                return [error] * len(rows)
+        # The group commit finds the bad row.
+        return await asyncio.gather(*map(self.add, rows), return_exceptions=True)
 
     async def add_within(self, connection: Any, rows: list[NewRow]) -> list[str]:
         """Write in the caller's transaction, and leave the commit to the caller."""
@@ -165,14 +162,22 @@ class Intake:
     async def _insert_and_announce(
         self, transaction: Transaction, names: tuple[str, ...], values: list[dict[str, Any]]
     ) -> None:
-        arrays = {}
+        # A column that is the same throughout goes as one value: arrays are slow to encode.
+        params: dict[str, Any] = dict(self._budget)
+        varying = []
         for name in names:
             default = _DEFAULTS.get(name)
-            arrays[name] = [columns.get(name, default) for columns in values]
+            column = [columns.get(name, default) for columns in values]
+            if (name in _OFTEN_SHARED and column.count(column[0]) == len(column)) or len(
+                column
+            ) == 1:
+                params[name] = column[0]
+            else:
+                params[name] = column
+                varying.append(name)
         providers = {columns["provider"] for columns in values if columns["status"] == "pending"}
-        await transaction.rows(
-            _insert_arrays(names), providers=list(providers), **arrays, **self._budget
-        )
+        statement = _insert_arrays(names, tuple(varying))
+        await transaction.rows(statement, providers=list(providers), **params)
 
     async def _insert_each(
         self,
@@ -191,17 +196,17 @@ class Intake:
 
 
 @functools.lru_cache(maxsize=256)
-def _insert_arrays(names: tuple[str, ...]) -> Statement:
+def _insert_arrays(names: tuple[str, ...], varying: tuple[str, ...]) -> Statement:
     """PostgreSQL's insert of any number of rows, with the wake-up, in one round trip."""
 
     def build(sql: Sql) -> Any:
-        arrays = (sql.param(name, postgresql.ARRAY(plain_type(log[name]))) for name in names)
-        new = sa.func.unnest(*arrays).table_valued(*names).render_derived("new")
-        values: dict[str, Any] = {name: new.c[name] for name in names}
+        values: dict[str, Any] = {name: sql.value_for(log[name]) for name in (*names, *_BUDGET)}
+        if varying:
+            arrays = (sql.param(name, postgresql.ARRAY(plain_type(log[name]))) for name in varying)
+            values |= sa.func.unnest(*arrays).table_valued(*varying).render_derived("new").c.items()
         due = sa.func.greatest(sql.now, values.get("next_attempt_at", 0))
-        values |= {name: sql.integer(name) for name in _BUDGET}
         values |= {"created_at": sql.now, "updated_at": sql.now}
-        values["next_attempt_at"] = sa.case((new.c.status == "pending", due))
+        values["next_attempt_at"] = sa.case((values["status"] == "pending", due))
         insert = sql.insert_unless_present(send_log).from_select(
             list(values), sa.select(*values.values())
         )
