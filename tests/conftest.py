@@ -101,6 +101,8 @@ def sqlite_database(new_database):
 
 @pytest.fixture
 def pgbouncer(shared_server, own_server):
+    if "postgres" not in DATABASES:
+        pytest.skip("REACH_TEST_DATABASES leaves out postgres")
     return own_server(PgBouncer, shared_server(Postgres))
 
 

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from tests.behaviour.helpers import (
+    LOG,
     PAST_ANY_BACKOFF,
     counts,
     drain,
@@ -77,6 +78,17 @@ def test_rounds_follow_each_other_at_once_while_work_is_due(node, sqlite_databas
     client.worker.start().unwrap()
     wait_for_counts(client, sent=350)
     assert numbers_received(http_receiver) == list(range(350))
+
+
+def test_a_round_takes_at_most_a_hundred(node, sqlite_database, http_receiver):
+    http_receiver.default = HOLD
+    client = node(sqlite_database, webhook={"concurrency": 130})
+    enqueue_numbered(client, 130)
+    client.worker.start().unwrap()
+    wait_for_counts(client, sending=130)
+    rounds = sqlite_database.execute(f"SELECT count(*) FROM {LOG} GROUP BY lease_token")
+    http_receiver.release()
+    assert max(size for (size,) in rounds) <= 100
 
 
 def test_failing_messages_are_tried_once_a_drain_and_hold_up_nobody(

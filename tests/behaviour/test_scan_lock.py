@@ -80,6 +80,16 @@ def test_a_lock_held_elsewhere_skips_the_scan_but_not_new_work(abandoned, scanne
     wait_for_status(scanner, abandoned, "unknown")
 
 
+def test_a_lock_whose_holder_died_does_not_stop_recovery(
+    abandoned, node, sqlite_database, redis_server, redis
+):
+    redis.set(LOCK, "a killed worker", ex=300)
+    worker = {"scan_interval_ms": 100, "lease_ms": 1000}
+    client = node(sqlite_database, cache=redis_server.url, worker=worker)
+    client.worker.start().unwrap()
+    wait_for_status(client, abandoned, "unknown")
+
+
 def test_the_scan_goes_ahead_when_redis_is_down(abandoned, scanner, redis_server):
     redis_server.kill()
     scanner.worker.start().unwrap()

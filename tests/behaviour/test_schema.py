@@ -87,6 +87,16 @@ def test_a_newer_schema_is_refused_and_left_as_it_is(unopened, node, database):
     assert database.dump() == before
 
 
+def test_an_older_schema_is_refused_with_the_command_that_upgrades_it(unopened, node, database):
+    node(database).close()
+    database.execute(f"UPDATE {version_table(database)} SET version_num = '0000'")
+    before = database.dump()
+    client = unopened(database)
+    assert "reach db upgrade" in error_of(client.init(), ErrorCode.CONFIG_ERROR).message
+    assert client.db.status().unwrap().state == "older"
+    assert database.dump() == before
+
+
 def test_a_schema_that_lost_its_queue_table_is_refused(unopened, node, sqlite_database):
     node(sqlite_database).close()
     sqlite_database.execute(f"DROP TABLE {LOG}")

@@ -3,6 +3,7 @@
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
@@ -16,6 +17,7 @@ from tests.behaviour.helpers import (
     entry,
     numbers_received,
     state,
+    stored,
     wait_for_status,
 )
 from tests.support.http_receiver import HOLD
@@ -84,6 +86,25 @@ def test_a_call_that_outlasts_the_grace_period_ends_unknown(
     other = node(sqlite_database)
     drain(other)
     assert entry(other, queue_id).status == "unknown" and len(http_receiver.requests) == 1
+
+
+def test_leases_are_renewed_through_the_grace_period(
+    node, sqlite_database, http_receiver, clock, wait_until
+):
+    http_receiver.default = HOLD
+    client = node(sqlite_database, worker={"lease_ms": 1000, "shutdown_grace_ms": 90_000})
+    queue_id = enqueue(client)
+    client.worker.start().unwrap()
+    wait_until(lambda: http_receiver.requests)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(client.close)
+        wait_until(lambda: not client.queue.stats())
+        for _ in range(2):
+            clock.advance(timedelta(milliseconds=900))
+            renewed = clock.now_ms() + 1000
+            wait_until(lambda end=renewed: stored(sqlite_database, queue_id).locked_until == end)
+        http_receiver.release()
+    assert stored(sqlite_database, queue_id).status == "sent"
 
 
 def test_close_lets_an_immediate_send_finish(node, sqlite_database, http_receiver, wait_until):
