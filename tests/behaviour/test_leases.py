@@ -178,15 +178,14 @@ def test_a_lease_that_expired_in_processing_is_claimed_again_and_the_old_owner_s
 
 
 def test_an_expired_owner_cannot_start_even_if_nobody_took_over(
-    stall_in_processing, database, smtp_receiver, clock
+    stall_in_processing, database, smtp_receiver, clock, wait_until
 ):
     owner, queue_id, proxy = stall_in_processing(database)
     clock.advance(PAST_THE_LEASE)
     smtp_receiver.script_rcpt("250 OK", "550 Only the expired claim could have sent it")
     proxy.heal()
-    owner.worker.drain().unwrap()
+    wait_until(lambda: smtp_receiver.mails or entry(owner, queue_id).status == "dead")
     assert smtp_receiver.mails == []
-    assert entry(owner, queue_id).status == "dead"
 
 
 def test_a_lease_that_expired_in_processing_on_the_last_attempt_is_dead(
