@@ -54,10 +54,17 @@ class Cluster:
         with Reach(self._config("setup"), worker=False):
             self.witness.watch_lapses()
         for index in range(producer.PRODUCERS):
-            shared = (self._seed, self._config("producer"), self._allowed, self._reached, self._done)
+            shared = (
+                self._seed,
+                self._config("producer"),
+                self._allowed,
+                self._reached,
+                self._done,
+            )
             path = self._directory / f"receipts-{index}.jsonl"
             self._producers.append(self._spawn(producer.produce, index, *shared, path))
         self.fill_workers()
+        self.wait_for_workers()
         threading.Thread(target=self._trickle, daemon=True).start()
 
     def tell_receiver(self, method, *arguments):
@@ -98,11 +105,17 @@ class Cluster:
             path = self._directory / f"{name}.json"
             path.write_text(json.dumps(self._config(name)))
             self.workers[name] = self._spawn(nodes.run_worker, name, path, clock_shift)
+        return names
+
+    def wait_for_workers(self):
+        """One that is still starting would rightly exit if it met SIGTERM or no database."""
         wait_until(
-            lambda: all(self.witness.has_worker(self.workers[name].pid) for name in names),
+            lambda: all(
+                self.witness.has_worker(process.pid) or not process.is_alive()
+                for process in self.workers.values()
+            ),
             what="new workers to check in",
         )
-        return names
 
     def signal(self, node, number):
         os.kill(self.workers[node].pid, number)
@@ -116,6 +129,7 @@ class Cluster:
         self._expect_exit(node, self.workers.pop(node), exit_code)
 
     def stop_workers(self):
+        self.wait_for_workers()
         for node, process in self.workers.items():
             if process.is_alive():
                 self.signal(node, signal.SIGTERM)

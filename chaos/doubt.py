@@ -38,7 +38,9 @@ def _fault_behind(lapse, faults):
     """The fault that kept this lease's holder from renewing it."""
     near = [f for f in faults if f.start <= lapse.lease_end <= f.end + LEASE_SECONDS + 1]
     on_holder = [fault for fault in near if lapse.node in (fault.killed, fault.paused)]
-    return next(iter(on_holder + [fault for fault in near if fault.stalls_database]), None)
+    # A worker may wake from a pause, claim again and be killed, all within one lease.
+    suspects = on_holder or [fault for fault in near if fault.stalls_database]
+    return max(suspects, key=lambda fault: fault.start, default=None)
 
 
 def states_hit_by_kills(ledger):

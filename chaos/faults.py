@@ -120,6 +120,7 @@ def _file_is_locked(cluster):
 
 
 def restart_database(cluster, rng):
+    cluster.wait_for_workers()
     server, crash = cluster.backend.server, rng.random() < 0.5
     cluster.trap("held")
     with _striking(cluster, "Database restart", stalls_database=True):
@@ -137,6 +138,7 @@ def _answers(database):
 
 
 def cut_connections(cluster, rng):
+    cluster.wait_for_workers()
     cluster.trap("held")
     with _striking(cluster, "Connections cut"):
         for _ in range(3):
@@ -146,6 +148,7 @@ def cut_connections(cluster, rng):
 
 def lose_commit_replies(cluster, rng):
     """In turn for a claim or begin, a transaction, a result and an enqueue."""
+    cluster.wait_for_workers()
     proxy, name = cluster.backend.proxy, cluster.backend.name
     token, result, commit = TOKEN_PREFIX.encode(), RECEIPT_PREFIX.encode(), b"COMMIT"
     # Without a pooler most statements commit by themselves, so it is their own reply that goes.
@@ -197,6 +200,7 @@ def corrupt_rows(cluster, rng):
 
 
 def refuse_writes(cluster, rng, kind, job):
+    cluster.wait_for_workers()
     with _striking(cluster, kind) as fault:
         receipts = cluster.enqueue_aside(job, "plain", 4)
         fault.in_flight = sum(not receipt.queue_id for receipt in receipts)

@@ -30,7 +30,7 @@ def run(database, directory, *, seed, messages, faults):
                 to_go = max(0, messages - cluster.messages_allowed)
                 burst = math.ceil(to_go / (len(schedule) - index))
                 cluster.allow_messages(burst)
-                T=time.time();fault(cluster, rng);print(cluster.ledger.faults[-1].kind,round(time.time()-T,1),cluster.messages_allowed,time.strftime("%T"),flush=True) #DEBUG
+                fault(cluster, rng)
                 _wait_for_room(cluster, max(burst, _LEAST_BACKLOG))
         except TimeoutError as error:
             cluster.ledger.mishaps.append(str(error))

@@ -38,6 +38,7 @@ class Witness:
 
     def disconnect(self):
         if self._connection:
+            self._connection.invalidate()  # `close` would talk to a server that may be gone
             self._connection.close()
             self._connection = None
 

@@ -1,7 +1,5 @@
 """The short fault run on each database, and proof that each of its checks can fail."""
 
-import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -40,7 +38,7 @@ def test_the_promise_holds_through_one_round_of_every_fault(name):
             output, _ = run.communicate()
         finally:
             if run.poll() is None:
-                os.kill(run.pid, signal.SIGTERM)  # unlike SIGKILL, it lets the run clean up
+                run.terminate()  # unlike SIGKILL, it lets the run clean up
 
     assert run.returncode == 0, output
     assert "| **Accepted and lost** | 0 | 0 |" in output
@@ -106,6 +104,17 @@ def test_a_sound_ledger_passes_every_check(ledger):
     assert not any(checks.judge(ledger).values())
     assert account_for_unknowns(ledger)[0] == {"kill -9": 2, "receiver": 1}
     assert states_hit_by_kills(ledger) == {"processing": 1, "sending": 1, "answered": 1}
+
+
+def test_a_pause_and_then_a_kill_of_one_worker_each_have_their_own_bound(ledger):
+    ledger.faults.append(Fault("kill -9", 6.5, 6.6, in_flight=8, killed="sleeper"))
+    for number in range(CONCURRENCY["plain"]):
+        add_lapsed(ledger, f"plain-8{number}", node="sleeper", lease_end=5)
+        add_lapsed(ledger, f"plain-9{number}", node="sleeper", lease_end=9.4)
+
+    causes, problems = account_for_unknowns(ledger)
+
+    assert (causes["pause"], problems) == (CONCURRENCY["plain"], [])
 
 
 DOCTORINGS = {
