@@ -1,5 +1,6 @@
 """The chores that keep rows from being stuck. Each is safe to run on many nodes at once."""
 
+import asyncio
 import contextlib
 import secrets
 import time
@@ -32,6 +33,8 @@ class Upkeep:
         self._scan_lock = scan_lock
         self._retention_days = retention_days
         self._last_scan = time.monotonic()
+        self.ending_rows = asyncio.Lock()
+        """Held while a chore changes rows. A drain or a stop waits for it to finish."""
 
     async def scan(self) -> None:
         settings = self._context.settings
@@ -46,9 +49,10 @@ class Upkeep:
         await self.purge()
 
     async def recover(self) -> None:
-        while recovered := await self._store.results.recover_lost_leases(after_lost_lease):
-            for queue_id, verdict in recovered:
-                self._context.report(queue_id, verdict)
+        async with self.ending_rows:
+            while recovered := await self._store.results.recover_lost_leases(after_lost_lease):
+                for queue_id, verdict in recovered:
+                    self._context.report(queue_id, verdict)
 
     async def purge(self) -> None:
         if self._retention_days:
@@ -57,9 +61,10 @@ class Upkeep:
                     return
 
     async def discard_expired(self) -> None:
-        while expired := await self._store.withdrawal.discard_expired():
-            for entry in expired:
-                self._context.report(entry.queue_id, EXPIRED)
+        async with self.ending_rows:
+            while expired := await self._store.withdrawal.discard_expired():
+                for entry in expired:
+                    self._context.report(entry.queue_id, EXPIRED)
 
     async def release_held(self) -> int:
         """Let go of what this worker's quiet hours would not hold. Returns the zones looked at."""
@@ -83,14 +88,18 @@ class Upkeep:
         # After an outage, the other workers need a moment to check in again.
         if not foreign or (time.monotonic() - context.last_trouble) * 1000 < lease_ms:
             return 0
-        failed = 0
-        for provider in foreign - await self._store.roster.served_providers():
-            token = secrets.token_hex(12)
+        orphaned = foreign - await self._store.roster.served_providers()
+        return sum([await self._fail_round(provider) for provider in orphaned])
+
+    async def _fail_round(self, provider: str) -> int:
+        async with self.ending_rows:
+            if self._context.stopping.is_set():
+                return 0
+            token, lease_ms = secrets.token_hex(12), self._context.settings.lease_ms
             taken = await self._store.claiming.claim_due(provider, MAX_ROUND, token, lease_ms)
             endings = [(c, decide(NotSent("provider_missing"), c.budget)) for c in taken.claims]
             recorded = await self._store.results.record_if_leased(endings) if endings else []
             for (claim, verdict), written in zip(endings, recorded, strict=True):
                 if written:
-                    context.report(claim.queue_id, verdict)
-            failed += len(endings)
-        return failed
+                    self._context.report(claim.queue_id, verdict)
+            return len(endings)

@@ -64,17 +64,23 @@ class Worker:
         await asyncio.shield(self._stopper)
 
     async def _stop(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
         grace = self._context.settings.shutdown_grace_ms / 1000
         try:
-            await asyncio.gather(*(lane.stop(grace) for lane in self._lanes.values()))
+            lanes = (lane.stop(grace) for lane in self._lanes.values())
+            await asyncio.gather(self._stop_chores(), *lanes)
         finally:
             self._renewer.cancel()
         await asyncio.wait([self._renewer, *self._chores])
         with contextlib.suppress(StorageError, TimeoutError):
             await asyncio.wait_for(self._store.roster.check_out(self._id), 1)
         log.info("Worker stopped")
+
+    async def _stop_chores(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(2), self._upkeep.ending_rows:
+                pass
+        for chore in self._chores:
+            chore.cancel()
 
     async def _drain_once(self) -> bool:
         """Returns whether there was anything to do."""
@@ -87,7 +93,8 @@ class Worker:
         orphans = await self._poll()
         for lane in lanes:
             await lane.idle.wait()
-        return busy or orphans > 0 or sum(lane.claimed for lane in lanes) > claimed_before
+        async with self._upkeep.ending_rows:
+            return busy or orphans > 0 or sum(lane.claimed for lane in lanes) > claimed_before
 
     async def _poll(self) -> int:
         due_providers = await self._store.claiming.providers_with_due_work()
