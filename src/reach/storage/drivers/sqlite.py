@@ -101,7 +101,7 @@ class _Session:
     """A thread and its connection. Writes that are waiting together share one commit."""
 
     def __init__(self, path: str, clock: Clock, *, writes: bool) -> None:
-        self._path, self._clock, self._writes = path, clock, writes
+        self.path, self._clock, self._writes = path, clock, writes
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._connection: sqlite3.Connection | None = None
@@ -157,13 +157,15 @@ class _Session:
                     if time.monotonic() < deadline and not self._closing:
                         time.sleep(0.001)
                         continue
+                elif _result_code(error) == sqlite3.SQLITE_READONLY:
+                    _disconnect_all(self.path)
                 elif len(operations) > 1:
                     return [self._run([operation])[0] for operation in operations]
                 known = isinstance(error, sqlite3.Error | OSError)
                 return [_translate(error) if known else error for _ in operations]
 
     def _transact(self, operations: list[Operation[Any]]) -> list[Any]:
-        connection = self._connection = self._connection or _connect(self._path)
+        connection = self._connection = self._connection or _connect(self.path)
         transaction = _SqliteTransaction(connection, self._clock)
         try:
             if self._writes:
@@ -175,9 +177,17 @@ class _Session:
             if _result_code(error) in (None, sqlite3.SQLITE_BUSY):
                 connection.rollback()
             else:
-                self.disconnect()  # a read-only connection stays so after the file is mended
+                self.disconnect()
             raise
         return results
+
+
+def _disconnect_all(path: str) -> None:
+    """A process's connections share one mapping, which stays read-only while any is open."""
+    for session in list(_sessions):
+        if session.path == path:
+            with session.in_use:
+                session.disconnect()
 
 
 def _settle(futures: list[asyncio.Future[Any]], results: list[Any]) -> None:
