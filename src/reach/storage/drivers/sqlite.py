@@ -8,7 +8,6 @@ import queue
 import sqlite3
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -233,7 +232,7 @@ def _translate(error: BaseException) -> StorageError:
 
 # A connection that crosses a fork makes the child's SQLite believe that it holds the parent's
 # file locks, which can corrupt the file. So they are all closed first, and reopen on use.
-_sessions: weakref.WeakSet[_Session] = weakref.WeakSet()
+_sessions: set[_Session] = set()
 _creating = threading.Lock()
 _forking = threading.Lock()
 _paused: list[_Session] = []
