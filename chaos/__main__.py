@@ -30,7 +30,7 @@ def _options():
     parser = argparse.ArgumentParser(prog="python -m chaos", description="Reach's fault run.")
     add = parser.add_argument
     add("--seed", type=int, default=1, help="picks the messages and the order of the faults")
-    add("--messages", type=int, default=101_000, help="at least this many, over all databases")
+    add("--messages", type=int, default=105_000, help="at least this many, over all databases")
     add("--faults", type=int, default=200, help="at least this many, and each kind on each")
     add("--databases", type=_databases, default=list(TITLES), help=",".join(TITLES))
     return parser.parse_args()
