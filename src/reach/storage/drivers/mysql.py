@@ -1,16 +1,16 @@
 """MySQL and MariaDB through asyncmy."""
 
 import asyncio
-import ssl
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from reach.model.clock import Clock
-from reach.model.errors import config_error, import_extra
+from reach.model.errors import import_extra
 from reach.storage.drivers.base import PATIENCE_SECONDS, Operation, Row, T
 from reach.storage.drivers.server import CONNECT_SECONDS, ServerConnection, ServerDatabase
+from reach.storage.drivers.urls import read_mysql_url
 from reach.storage.errors import (
     CHECK_CONNECTION,
     CHECK_LOGIN,
@@ -23,12 +23,17 @@ from reach.storage.statement import Statement
 _LOGIN_ERRORS = {1044, 1045, 1049, 1698}
 _BUSY_ERRORS = {1021, 1040, 1114, 1205, 1213, 1290}
 _SHUTDOWN_ERRORS = {1053, 1152, 1158, 1159, 1160, 1161, 1180, 1317, 1927, 4031}
+_TLS_REQUIRED = 3159
 _SCHEMA_LOCK = "CONCAT('reach:', MD5(DATABASE()))"
 _SETUP = (
     # Under REPEATABLE READ a claim's gap locks would block every enqueue.
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
     "SET SESSION sql_mode = 'TRADITIONAL', sql_notes = 0",
 )
+
+
+async def _no_warnings() -> None:
+    """asyncmy would log the server's warnings, which can quote a stored value."""
 
 
 class _MysqlConnection(ServerConnection):
@@ -44,7 +49,9 @@ class _MysqlConnection(ServerConnection):
         return await self._cursor.fetchall()  # type: ignore[no-any-return]
 
     async def count(self, statement: Statement, /, **params: Any) -> int:
-        await self._cursor.execute(*self._bind(statement, params))
+        text, arguments = self._bind(statement, params)
+        self._refuse_oversize(text, arguments)
+        await self._cursor.execute(text, arguments)
         return int(self._cursor.rowcount)
 
     async def many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -89,7 +96,7 @@ class MysqlDatabase(ServerDatabase):
     def __init__(self, url: str, clock: Clock) -> None:
         super().__init__(clock)
         self._asyncmy = import_extra("asyncmy", "mysql")
-        self._options = _connect_options(url)
+        self._options = read_mysql_url(url)
 
     def change_schema(self, change: Callable[[sa.Connection], None]) -> None:
         def locked(connection: sa.Connection) -> None:
@@ -109,6 +116,7 @@ class MysqlDatabase(ServerDatabase):
 
     async def _connect(self) -> ServerConnection:
         raw = await self._open(autocommit=True)
+        raw.show_warnings = _no_warnings
         try:
             cursor = raw.cursor()
             for statement in (*_SETUP, "SELECT @@max_allowed_packet"):
@@ -119,7 +127,9 @@ class MysqlDatabase(ServerDatabase):
             raise
 
     def _translate(self, error: BaseException) -> StorageError | None:
-        if not isinstance(error, OSError | EOFError | self._asyncmy.errors.MySQLError):
+        # Under uvloop, a socket that the peer has just closed raises RuntimeError.
+        broken = (OSError, EOFError, RuntimeError, self._asyncmy.errors.MySQLError)
+        if not isinstance(error, broken):
             return None
         number = 0
         if not isinstance(error, OSError) and error.args and isinstance(error.args[0], int):
@@ -127,59 +137,8 @@ class MysqlDatabase(ServerDatabase):
         cause = f"MySQL error {number}" if number else type(error).__name__
         if not number or 2000 <= number < 3000 or number in _SHUTDOWN_ERRORS:
             return StorageError(cause, CHECK_CONNECTION, transient=True, in_doubt=True)
+        if number == _TLS_REQUIRED:
+            return StorageError(cause, "The server insists on TLS: add ssl-mode to `database`.")
         if number in _BUSY_ERRORS:
             return StorageError(cause, TRY_AGAIN, transient=True)
         return StorageError(cause, CHECK_LOGIN if number in _LOGIN_ERRORS else CHECK_SCHEMA)
-
-
-def _connect_options(text: str) -> dict[str, Any]:
-    try:
-        url = sa.make_url(text)
-    except (ValueError, sa.exc.ArgumentError):
-        url = None
-    if url is None or not url.database:
-        raise config_error(
-            "database: the URL cannot be read. Write mysql://user:password@host:3306/name, "
-            "with special characters percent-encoded."
-        )
-    query = {
-        key.lower().replace("-", "").replace("_", ""): str(value)
-        for key, value in url.query.items()
-    }
-    options = {
-        "host": url.host or "localhost",
-        "port": url.port or 3306,
-        "user": url.username,
-        "password": (url.password or "").encode(),
-        "database": url.database,
-        "charset": "utf8mb4",
-        "unix_socket": query.pop("unixsocket", None),
-        "ssl": _tls(query),
-    }
-    if unknown := query.keys() - {"charset", "reconnect"}:
-        raise config_error(
-            f"database: the URL option {min(unknown)!r} is not known. "
-            "Use ssl-mode, ssl-ca, ssl-cert, ssl-key or unix_socket."
-        )
-    return options
-
-
-def _tls(query: dict[str, str]) -> ssl.SSLContext | None:
-    """Take the TLS options out of `query`, in the spellings that hosting providers print."""
-    modes = [query.pop(key) for key in ("sslmode", "sslaccept", "ssl") if key in query]
-    authority, certificate, key = (query.pop(f"ssl{name}", None) for name in ("ca", "cert", "key"))
-    mode = modes[0].lower().replace("-", "_") if modes else "verify_ca" if authority else "disabled"
-    if mode in ("disabled", "disable", "false"):
-        return None
-    try:
-        context = ssl.create_default_context(cafile=authority)
-        if certificate:
-            context.load_cert_chain(certificate, key)
-    except OSError as error:
-        raise config_error(f"database: a TLS file cannot be read ({error.strerror}).") from None
-    # Any other word gets the strictest check.
-    if mode in ("required", "require", "preferred", "verify_ca"):
-        context.check_hostname = False
-        if mode != "verify_ca" and not authority:
-            context.verify_mode = ssl.CERT_NONE
-    return context

@@ -4,14 +4,14 @@ import asyncio
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
 
 import sqlalchemy as sa
 
 from reach.model.clock import Clock
-from reach.model.errors import config_error, import_extra
+from reach.model.errors import import_extra
 from reach.storage.drivers.base import PATIENCE_SECONDS, Operation, Row, T
 from reach.storage.drivers.server import CONNECT_SECONDS, ServerConnection, ServerDatabase
+from reach.storage.drivers.urls import read_postgres_url, unreadable_url
 from reach.storage.errors import (
     CHECK_CONNECTION,
     CHECK_LOGIN,
@@ -23,16 +23,6 @@ from reach.storage.statement import Statement
 
 WAKE_CHANNEL = "hai_reach_wake"
 _SCHEMA_LOCK = int.from_bytes(b"reach")
-# Options that hosting providers print for other clients. asyncpg would send them as settings.
-_FOREIGN_OPTIONS = {
-    "channel_binding",
-    "connect_timeout",
-    "connection_limit",
-    "pgbouncer",
-    "pool_timeout",
-    "schema",
-    "supa",
-}
 # A queue's statistics are always stale, and every statement here has an index that is right.
 _SETTINGS = (
     "enable_seqscan = off",
@@ -102,22 +92,14 @@ class PostgresDatabase(ServerDatabase):
     def __init__(self, url: str, clock: Clock) -> None:
         super().__init__(clock)
         self._asyncpg = import_extra("asyncpg", "postgres")
-        address, _, query = url.partition("://")[2].partition("?")
-        options = dict(parse_qsl(query))
-        self._pooled = True if options.get("pgbouncer") == "true" else None
-        if options.get("schema", "public") != "public":
-            options["search_path"] = options["schema"]
-        if "ssl" in options:
-            mode = options.pop("ssl")
-            options["sslmode"] = {"true": "require", "false": "disable"}.get(mode, mode)
-        kept = {key: value for key, value in options.items() if key not in _FOREIGN_OPTIONS}
-        self._dsn = f"postgresql://{address}?{urlencode(kept)}"
+        self._url = read_postgres_url(url)
+        self._pooled = True if self._url.says_pooled else None
 
     async def listen(self, wake: Callable[[str], None]) -> None:
-        if self._pooled:
-            return
         raw = None
         try:
+            if await self._is_pooled():
+                return
             raw = await self._open()
             ended = asyncio.Event()
             raw.add_termination_listener(lambda _: ended.set())
@@ -154,17 +136,14 @@ class PostgresDatabase(ServerDatabase):
 
     async def _open(self, **options: Any) -> Any:
         try:
-            return await self._asyncpg.connect(self._dsn, timeout=CONNECT_SECONDS, **options)
-        except ValueError:
-            raise config_error(
-                "database: the URL cannot be read. Write postgresql://user:password@host:5432/name"
-                ", with special characters percent-encoded, and check its options."
-            ) from None
+            return await self._asyncpg.connect(
+                **self._url.arguments, timeout=CONNECT_SECONDS, **options
+            )
+        except (ValueError, self._asyncpg.UndefinedObjectError):  # the second: an unknown option
+            raise unreadable_url("postgresql://user:password@host:5432/name") from None
 
     async def _connect(self) -> ServerConnection:
-        if self._pooled is None:
-            self._pooled = await self._behind_pooler()
-        if self._pooled:
+        if await self._is_pooled():
             return _PostgresConnection(await self._open(statement_cache_size=0), self.clock, True)
         raw = await self._open(statement_cache_size=500, max_cached_statement_lifetime=0)
         try:
@@ -173,6 +152,11 @@ class PostgresDatabase(ServerDatabase):
             raw.terminate()
             raise
         return _PostgresConnection(raw, self.clock, False)
+
+    async def _is_pooled(self) -> bool:
+        if self._pooled is None:
+            self._pooled = await self._behind_pooler()
+        return self._pooled
 
     async def _behind_pooler(self) -> bool:
         """A pooler makes up the process id that it announces."""
