@@ -1,0 +1,73 @@
+"""Short ways to drive a `Store`."""
+
+import secrets
+from datetime import timedelta
+
+from reach.model.message import Message
+from reach.model.settings import QueueSettings
+from reach.model.submission import Submission
+from reach.policy.transitions import after_lost_lease, decide
+from reach.storage.intake import queued_row
+from reach.storage.migrate import ensure_schema
+from reach.storage.store import Store, open_database
+
+LEASE_MS = 10_000
+SETTINGS = QueueSettings(max_attempts=3, retry_delay_ms=1000, max_retry_delay_ms=1500)
+
+
+def new_row(provider="hook", body="Hello", attachments=(), **controls):
+    message = Message(provider, "ops", body=body, attachments=attachments)
+    return queued_row(Submission(message, len(body), **controls))
+
+
+class Steps(Store):
+    @classmethod
+    async def open(cls, url, clock):
+        store = cls(open_database(url, clock), SETTINGS)
+        await ensure_schema(store.database)
+        return store
+
+    def wait(self, milliseconds):
+        self.database.clock.advance(timedelta(milliseconds=milliseconds))
+
+    async def enqueue(self, **fields):
+        return await self.intake.add(new_row(**fields))
+
+    async def claim(self, limit=100, provider="hook", rate=None, token=None):
+        token = token or secrets.token_hex(12)
+        return (await self.claiming.claim_due(provider, limit, token, LEASE_MS, rate)).claims
+
+    async def claimed(self, **fields):
+        await self.enqueue(**fields)
+        [claim] = await self.claim()
+        return claim
+
+    async def begin(self, claim, target=None):
+        return (await self.leases.begin_sending_if_leased([claim], target, LEASE_MS))[0]
+
+    async def renew(self, claim):
+        return bool(await self.leases.renew_if_leased([claim], LEASE_MS))
+
+    async def hand_back(self, claim, quiet_until=None, rate=None):
+        await self.leases.hand_back_if_owned([(claim, quiet_until)], rate)
+
+    async def finish(self, claim, outcome, **terms):
+        verdict = decide(outcome, claim.budget, **terms)
+        return (await self.results.record_if_leased([(claim, verdict)]))[0]
+
+    async def recover(self):
+        recovered = await self.results.recover_lost_leases(after_lost_lease)
+        return {queue_id: verdict.status for queue_id, verdict in recovered}
+
+    async def entry(self, claim):
+        return await self.inspection.entry(claim.queue_id)
+
+    async def state(self, claim):
+        entry = await self.entry(claim)
+        return entry.status, entry.attempt_count
+
+    async def outcomes(self, claim):
+        return [line.outcome for line in await self.inspection.history(claim.queue_id)]
+
+    async def counts(self):
+        return {status: n for status, n in (await self.inspection.counts()).items() if n}

@@ -1,0 +1,319 @@
+"""Any interleaving of workers, operators and time leaves the real store equal to the model."""
+
+import asyncio
+
+import sqlalchemy as sa
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from reach.model.entry import Status
+from reach.model.errors import ReachError
+from reach.model.message import Message
+from reach.model.outcome import Accepted, Indeterminate, NotSent, Refused
+from reach.model.rate import RateLimit
+from reach.model.verdict import EXPIRED
+from reach.policy.transitions import bar_to_resending
+from reach.storage.clauses import log
+from reach.storage.schema import attempts, rates, send_log
+from reach.storage.statement import Statement
+from tests.storage.model import OUTCOME_TABLE, Holder, Row
+from tests.storage.steps import LEASE_MS, Steps
+
+OUTCOMES = {
+    "not_sent": NotSent("connect"),
+    "timed_out": Indeterminate("timeout"),
+    "unsendable": NotSent("smtp_550", permanent=True),
+    "accepted": Accepted("m-1"),
+    "throttled": Refused("http_429"),
+    "rejected": Refused("http_400", permanent=True),
+    "redirected": Indeterminate("http_302", permanent=True),
+}
+RATES = {"hook": None, "limited": RateLimit(2, 4000)}
+RATE_SLACK_MS = 80  # sends this close together may be counted as of the later one
+PICK = st.integers(0, 7)
+TARGETS = st.sampled_from([None, None, "a", "a", "b"])
+MESSAGES = st.fixed_dictionaries(
+    {
+        "provider": st.sampled_from(list(RATES)),
+        "priority": st.integers(0, 1),
+        "delay": st.sampled_from([0, 0, 0, 1000]),
+        "expires_in": st.sampled_from([None, None, 1000, 3 * LEASE_MS]),
+        "key": st.sampled_from([None, None, "a", "A"]),
+        "steps": st.integers(0, 2),
+    }
+)
+CLEAR = [Statement(lambda _, t=table: sa.delete(t)) for table in (send_log, attempts, rates)]
+
+
+@Statement
+def select_all(_):
+    history = sa.select(sa.func.count()).where(attempts.c.queue_id == log.queue_id)
+    state = (log.status, log.attempt_count, log.next_attempt_at, log.locked_until)
+    keys = (log.queue_id, log.fallback_of, log.updated_at)
+    return sa.select(*keys, *state, log.maybe_delivered, history.scalar_subquery())
+
+
+def choose(items, pick):
+    return items[pick % len(items)]
+
+
+class Queue(RuleBasedStateMachine):
+    def __init__(self, store, run):
+        super().__init__()
+        self.store, self.run = store, run
+        self.chains, self.keys, self.seen = [], {}, {}
+        self.holders, self.all_holders = [], []
+        for statement in CLEAR:
+            run(store.database.write(lambda transaction, s=statement: transaction.count(s)))
+
+    @property
+    def now(self):
+        return self.store.database.clock.now_ms()
+
+    @property
+    def rows(self):
+        return [row for chain in self.chains for row in chain]
+
+    def likely(self, status, pick):
+        """Mostly a row with this status, and at times any row."""
+        return choose([row for row in self.rows if row.status == status] * 6 + self.rows, pick)
+
+    @initialize(messages=st.lists(MESSAGES, min_size=3, max_size=4))
+    def start_with_work_in_flight(self, messages):
+        for message in messages:
+            self.enqueue(message)
+        self.claim(3)
+
+    @rule(message=MESSAGES)
+    def enqueue(self, message):
+        provider, priority, key = message["provider"], message["priority"], message["key"]
+        due, lifetime = self.now + message["delay"], message["expires_in"]
+        stored = self.store.enqueue(
+            provider=provider,
+            priority=priority,
+            dedupe_key=key,
+            send_at=due if message["delay"] else None,
+            expires_in_ms=lifetime,
+            fallback=(Message("hook", "oncall", body="Hello"),) * message["steps"],
+        )
+        queue_id = self.run(stored)
+        if key in self.keys:
+            assert queue_id == self.keys[key]
+            return
+        if key:
+            self.keys[key] = queue_id
+        row = Row(provider, self.now, due, priority, lifetime and due + lifetime, message["steps"])
+        row.queue_id, row.chain = queue_id, [row]
+        self.chains.append(row.chain)
+
+    @rule(limit=st.integers(1, 3))
+    def claim(self, limit):
+        for provider, rate in RATES.items():
+            due = {
+                r.queue_id: r for r in self.rows if r.provider == provider and r.is_due(self.now)
+            }
+            places = sorted((-row.priority, row.due) for row in due.values())[:limit]
+            least, most = (self.allowance(rate, slack) for slack in (RATE_SLACK_MS, 0))
+            claims = self.run(self.store.claim(limit, provider, rate))
+            assert min(len(places), least) <= len(claims) <= min(len(places), most)
+            taken = [due.pop(claim.queue_id) for claim in claims]
+            assert sorted((-row.priority, row.due) for row in taken) == places[: len(taken)]
+            # In the order of creation, since a database returns them in any.
+            for row in sorted(taken, key=self.rows.index):
+                holder = Holder(row, claims[taken.index(row)], self.now)
+                holder.counts_for_rate = rate is not None
+                row.take(holder, self.now)
+                self.holders.append(holder)
+                self.all_holders.append(holder)
+
+    def allowance(self, rate, slack):
+        if rate is None:
+            return 100
+        since = self.now - rate.window_ms - slack
+        return rate.count - sum(h.counts_for_rate for h in self.all_holders if h.claimed_at > since)
+
+    @precondition(lambda self: self.holders)
+    @rule(pick=PICK, terms=TARGETS)
+    def begin(self, pick, terms):
+        self.begin_as(choose(self.holders, pick), terms)
+
+    def begin_as(self, holder, target):
+        row, claim = holder.row, holder.claim
+        owned = row.is_owned(holder, self.now)
+        if holder.begun:
+            target = holder.target
+        elif self.called_off(holder, target):
+            return
+        assert self.run(self.store.begin(claim, target)) == owned
+        if owned:
+            self.check_promise(holder, target)
+            row.status, row.target, row.lease_end = "sending", target, self.now + LEASE_MS
+            holder.target, holder.begun, holder.may_have_delivered = target, True, True
+
+    def called_off(self, holder, target):
+        """The worker's last checks, made from what the claim says."""
+        row, claim = holder.row, holder.claim
+        assert claim.expires_at == row.expires
+        expired = row.expires is not None and row.expires <= self.now
+        barred = bar_to_resending(claim.maybe_delivered, claim.idempotent_target, target)
+        if not (expired or barred):
+            return False
+        ending = (claim, EXPIRED if expired else barred)
+        [recorded] = self.run(self.store.results.record_if_leased([ending]))
+        assert recorded == row.is_owned(holder, self.now)
+        if recorded and expired:
+            row.settle("discarded")
+        elif recorded:
+            assert row.doubt and (target is None or target != row.target)
+            row.fail("unknown", self.now, doubt=False)
+        self.holders.remove(holder)
+        return True
+
+    def check_promise(self, holder, target):
+        """Content leaves again only for a receiver that drops the repeat."""
+        for other in self.all_holders:
+            if other is not holder and other.may_have_delivered and other.row in holder.row.chain:
+                assert other.row is holder.row and target and other.target == target
+
+    @precondition(lambda self: self.holders)
+    @rule(pick=PICK)
+    def renew(self, pick):
+        holder = choose(self.holders, pick)
+        owned = holder.row.is_owned(holder, self.now)
+        assert self.run(self.store.renew(holder.claim)) == owned
+        if owned:
+            holder.row.lease_end = self.now + LEASE_MS
+
+    @precondition(lambda self: self.holders)
+    @rule(pick=PICK, quiet=st.booleans())
+    def hand_back(self, pick, quiet):
+        holder = choose(self.holders, pick)
+        row, until = holder.row, self.now + 1000 if quiet else None
+        self.run(self.store.hand_back(holder.claim, until, RATES[row.provider]))
+        if row.owner is holder:
+            row.attempts -= 1
+            row.settle("pending", until or row.created)
+            holder.counts_for_rate = False
+        holder.may_have_delivered = False
+        self.holders.remove(holder)
+
+    @precondition(lambda self: self.holders)
+    @rule(pick=PICK, name=st.sampled_from(list(OUTCOMES)), terms=TARGETS, trust=st.booleans())
+    def finish(self, pick, name, terms, trust):
+        holder, outcome = choose(self.holders, pick), OUTCOMES[name]
+        row, left = holder.row, not isinstance(outcome, NotSent)
+        if left and not holder.begun:
+            self.begin_as(holder, terms)
+            if not holder.begun:
+                return
+        owned = row.is_owned(holder, self.now)
+        options = {"idempotent": holder.target is not None, "trust_refusals": trust}
+        for _ in range(1 + (owned and pick % 2)):  # at times the reply is lost
+            assert self.run(self.store.finish(holder.claim, outcome, **options)) == owned
+        holder.may_have_delivered = left and not (trust and isinstance(outcome, Refused))
+        result = OUTCOME_TABLE[name][0 if holder.target else 1 + trust]
+        if result == "sent" and owned:
+            row.settle("sent")
+        elif result == "sent":
+            row.history += 1
+        elif owned:
+            row.fail(result, self.now, doubt=holder.may_have_delivered)
+        self.holders.remove(holder)
+
+    @rule(span=st.sampled_from([1000, LEASE_MS, 1, 1500, LEASE_MS - 1]))
+    def wait(self, span):
+        self.store.wait(span)
+
+    @rule()
+    def recover(self):
+        lost = [row for row in self.rows if row.owner and row.lease_end <= self.now]
+        for row in lost:
+            row.lose_lease(self.now)
+        assert self.run(self.store.recover()) == {row.queue_id: row.status for row in lost}
+
+    @rule()
+    def others_take_over_from_paused_workers(self):
+        self.wait(LEASE_MS)
+        self.recover()
+        self.wait(1500)
+        self.store_equals_model()
+        self.claim(3)
+
+    @rule()
+    def discard_expired(self):
+        late = [r for r in self.rows if r.status == "pending" and (r.expires or 1e99) <= self.now]
+        assert len(self.run(self.store.withdrawal.discard_expired())) == len(late)
+        for row in late:
+            row.settle("discarded")
+
+    @rule(pick=PICK)
+    def cancel(self, pick):
+        row = choose(self.rows, pick)
+        cancelled = self.run(self.store.withdrawal.discard_if_pending([row.queue_id], "cancelled"))
+        assert bool(cancelled) == (row.status == "pending")
+        if cancelled:
+            row.settle("discarded")
+
+    @rule(pick=PICK, status=st.sampled_from([Status.SENT, Status.DISCARDED]))
+    def resolve(self, pick, status):
+        row = self.likely("unknown", pick)
+        entry = self.run(self.store.review.resolve_if_unknown(row.queue_id, status, None))
+        assert bool(entry) == (row.status == "unknown")
+        if entry:
+            row.settle(status)
+
+    @rule(pick=PICK, behind=st.sampled_from([0, 0, 1]))
+    def requeue(self, pick, behind):
+        row = self.likely("dead", pick)
+        version = self.seen[row.queue_id][0] - behind
+        try:
+            entry = self.run(self.store.review.requeue_if_dead(row.queue_id, version))
+        except ReachError as error:
+            assert error.code.name == "QUEUE_CONFLICT" and row.chain_bars_requeue()
+            return
+        assert bool(entry) == (row.status == "dead" and not behind)
+        if entry:
+            assert not row.chain_bars_requeue()
+            row.attempts = 0
+            row.settle("pending", self.now)
+
+    @invariant()
+    def store_equals_model(self):
+        stored = self.run(self.store.database.read(lambda t: t.rows(select_all)))
+        successors = {row[1]: row[0] for row in stored}
+        for chain in self.chains:
+            chain[-1].queue_id = chain[-1].queue_id or successors[chain[-2].queue_id]
+        found = {row[0]: (row[2], tuple(row[3:])) for row in stored}
+        assert {key: state for key, (_, state) in found.items()} == {
+            row.queue_id: row.visible() for row in self.rows
+        }
+        for queue_id, (version, state) in self.seen.items():
+            changed = found[queue_id][1][:-1] != state[:-1]  # late evidence is no change
+            assert found[queue_id][0] >= version + changed
+        self.seen = found
+
+
+def test_every_interleaving_keeps_the_delivery_promise(database, clock):
+    search = settings(
+        max_examples=50,
+        stateful_step_count=50,
+        derandomize=True,
+        deadline=None,
+        phases=[Phase.generate],  # shrinking on a real database outlasts the test's timeout
+        suppress_health_check=list(HealthCheck),
+    )
+    with asyncio.Runner() as runner:
+        store = runner.run(Steps.open(database.url, clock))
+        try:
+            run = runner.get_loop().run_until_complete
+            run_state_machine_as_test(lambda: Queue(store, run), settings=search)
+        finally:
+            runner.run(store.close())

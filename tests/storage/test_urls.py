@@ -1,0 +1,180 @@
+"""URLs as hosting providers print them, against servers that insist on TLS."""
+
+import shutil
+import sys
+from dataclasses import replace
+from urllib.parse import quote
+
+import pytest
+import trustme
+
+import reach
+from tests.conftest import DATABASES
+from tests.support.servers import PASSWORD, MariaDb, MySql, Postgres
+
+AUTHORITY = trustme.CA()
+ODD_PASSWORD = "CANARY-p@ss/w:rd?#%41 +é"
+
+
+class WithCertificate:
+    def _initialise(self):
+        super()._initialise()
+        self.certificate = self.directory / "server.pem"
+        issued = AUTHORITY.issue_cert("127.0.0.1")
+        issued.private_key_and_cert_chain_pem.write_to_path(self.certificate)
+        self.certificate.chmod(0o600)
+        if self._user:
+            shutil.chown(self.certificate, self._user)
+
+
+class TlsPostgres(WithCertificate, Postgres):
+    def _initialise(self):
+        super()._initialise()
+        (self.directory / "data/pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 md5\n")
+
+    def _command(self):
+        files = [f"--ssl_{part}_file={self.certificate}" for part in ("cert", "key")]
+        return [*super()._command(), "--ssl=on", *files]
+
+
+class WithMySqlTls(WithCertificate):
+    def _command(self):
+        files = [f"--ssl-{part}={self.certificate}" for part in ("cert", "key")]
+        options = self._server_options()
+        with open(self.directory / "account.sql", "a") as account:
+            account.write("GRANT ALL ON *.* TO reach@'127.0.0.1' WITH GRANT OPTION;\n")
+        return [self._server, *options, *files]
+
+
+class TlsMariaDb(WithMySqlTls, MariaDb):
+    pass
+
+
+class TlsMySql(WithMySqlTls, MySql):
+    def _command(self):
+        return [*super()._command(), "--mysqlx=OFF"]
+
+
+TLS_SERVERS = {"postgres": TlsPostgres, "mariadb": TlsMariaDb, "mysql": TlsMySql}
+# The scheme, the host and the query. The certificate does not name localhost.
+POSTGRES_GOOD = [
+    "postgres 127.0.0.1 sslmode=require",
+    "postgresql 127.0.0.1 sslmode=require&channel_binding=require&options=-c%20work_mem%3D8MB",
+    "postgres 127.0.0.1 sslmode=require&pgbouncer=true&connection_limit=1&supa=base-pooler.x",
+    "postgresql+psycopg2 127.0.0.1 connect_timeout=10&keepalives=1&application_name=shop",
+    "postgresql+asyncpg 127.0.0.1 ssl=true&schema=public",
+    "postgres 127.0.0.1 sslmode=no-verify",
+    "postgres 127.0.0.1 sslmode=verify-full&sslrootcert={ca}",
+    "postgres localhost sslmode=verify-ca&sslrootcert={ca}",
+]
+POSTGRES_BAD = [
+    "postgres 127.0.0.1 sslmode=disable",
+    "postgres localhost sslmode=verify-full&sslrootcert={ca}",
+    "postgres 127.0.0.1 sslmode=verify-full&sslrootcert={ca}.missing",
+    "postgres 127.0.0.1 sslmode=require&no_such_option=1",
+]
+POSTGRES_PUBLIC = ["sslmode=verify-full", "sslmode=verify-full&sslrootcert=system"]
+MYSQL_GOOD = [
+    "mysql 127.0.0.1 ssl-mode=REQUIRED",
+    "mysql+pymysql 127.0.0.1 charset=utf8mb4&ssl_ca={ca}",
+    "mysql 127.0.0.1 ssl-mode=VERIFY_IDENTITY&ssl-ca={ca}",
+    "mariadb localhost sslMode=VERIFY_CA&sslCa={ca}&reconnect=true",
+]
+MYSQL_BAD = [
+    "mysql 127.0.0.1 ssl-mode=DISABLED",
+    "mysql localhost ssl-mode=VERIFY_IDENTITY&ssl-ca={ca}",
+    "mysql 127.0.0.1 ssl-ca={ca}.missing",
+    "mysql 127.0.0.1 ssl-mode=REQUIRED&no_such_option=1",
+]
+MYSQL_PUBLIC = ["ssl-mode=VERIFY_IDENTITY", "sslaccept=strict", 'ssl={{"rejectUnauthorized":true}}']
+
+
+async def problem_with(url):
+    """Why a client cannot start and enqueue, or None if it can."""
+    client = reach.AsyncReach(worker=False)
+    started = await client.init(
+        {"database": url, "providers": [{"name": "log", "type": "console"}]}
+    )
+    try:
+        started.unwrap()
+        (await client.enqueue(to="ops", provider="log", body="Hello")).unwrap()
+    except reach.ReachError as error:
+        assert error.code.name == "CONFIG_ERROR"
+        assert "CANARY" not in f"{error!r} {error} {error.__cause__}"
+        return error.message
+    finally:
+        await client.close()
+    return None
+
+
+def url_for_new_user(server, database, password):
+    """Of a user with rights on this database alone, and with `{}` for the password."""
+    user = f"user_{database.name}"
+    if server.kind == "postgres":
+        server.admin.execute(f"CREATE USER {user} PASSWORD '{password}'")
+        server.admin.execute(f"ALTER DATABASE {database.name} OWNER TO {user}")
+    else:
+        account = f"{user}@'127.0.0.1'"
+        server.admin.execute(f"CREATE USER {account} IDENTIFIED BY :it", {"it": password})
+        server.admin.execute(f"GRANT ALL ON {database.name}.* TO {account}")
+    return f"{server.scheme}://{user}:{{}}@127.0.0.1:{server.port}/{database.name}"
+
+
+@pytest.fixture(params=[kind for kind in TLS_SERVERS if kind in DATABASES])
+def server(request, shared_server):
+    server = shared_server(TLS_SERVERS[request.param])
+    yield server
+    if server.kind != "postgres":
+        secure = replace(server.admin, url=f"{server.admin.url}?ssl_check_hostname=false")
+        secure.execute("SET GLOBAL require_secure_transport = OFF")
+
+
+async def test_tls_options_verify_what_they_say(server, tmp_path, monkeypatch):
+    kind, database, authority = server.kind, server.new_database(), tmp_path / "ca.pem"
+    AUTHORITY.cert_pem.write_to_path(authority)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    if kind == "postgres":
+        good, bad, public = POSTGRES_GOOD, POSTGRES_BAD, POSTGRES_PUBLIC
+    else:
+        good, bad, public = MYSQL_GOOD, MYSQL_BAD, MYSQL_PUBLIC
+        server.admin.execute("SET GLOBAL require_secure_transport = ON")
+        if kind == "mysql":
+            assert "ssl-mode" in await problem_with(database.url)
+    public = [f"{server.scheme} 127.0.0.1 {query}" for query in public]
+
+    async def working(lines):
+        form = f"{{}}://reach:{PASSWORD}@{{}}:{server.port}/{database.name}?{{}}"
+        urls = {line: form.format(*line.format(ca=authority).split()) for line in lines}
+        return [line for line in lines if not await problem_with(urls[line])]
+
+    assert await working(good + bad + public) == good
+    monkeypatch.setenv("SSL_CERT_FILE", str(authority))
+    assert await working(public) == public
+
+
+async def test_a_server_without_tls_is_refused_when_tls_is_required(server_database):
+    assert "TLS" in await problem_with(f"{server_database.url}?sslmode=require")
+
+
+@pytest.mark.parametrize(
+    ("password", "written"),
+    [(ODD_PASSWORD, quote(ODD_PASSWORD, safe="")), ("CANARY@127.0.0.1", "CANARY@127.0.0.1")],
+    ids=["percent-encoded", "bare at sign"],
+)
+async def test_an_ordinary_user_logs_in_for_the_first_time_with_an_odd_password(
+    server, password, written
+):
+    url = url_for_new_user(server, server.new_database(), password)
+    assert await problem_with(url.format(written)) is None
+
+
+async def test_a_wrong_password_or_database_name_says_what_to_check(server_database):
+    for url in (server_database.url.replace(PASSWORD, "CANARY-wrong"), server_database.url + "x"):
+        assert "the password and the database name" in await problem_with(url)
+
+
+async def test_a_missing_driver_names_its_extra(server_database, monkeypatch):
+    for driver in ("asyncpg", "asyncmy"):
+        monkeypatch.setitem(sys.modules, driver, None)
+    extra = "postgres" if server_database.kind == "postgres" else "mysql"
+    assert f"reach-notify[{extra}]" in await problem_with(server_database.url)
