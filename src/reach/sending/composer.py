@@ -91,6 +91,8 @@ class Composer:
         template = await self._catalog.require(step.template)
         if template.attachments:
             raise invalid_argument("fallback: a step's template cannot have its own attachments.")
+        if template.sensitive:
+            first.setdefault("sensitive", True)  # the first message's row stores this step's text
         channel = self._channel(step.provider or template.provider)
         carried = (name for name in _ENVELOPE if name not in channel.unsupported)
         shared = ("vars", "vars_as_given", "locale", *carried)
