@@ -17,7 +17,7 @@ class StorageError(ReachError):
     @property
     def affects_everyone(self) -> bool:
         """Whether the cause lies with the database, and not with one of the rows written."""
-        return self.transient or self.in_doubt or self.cause == "SQLITE_BUSY"
+        return self.transient or self.cause in ("SQLITE_BUSY", "closed")
 
 
 def closed_meanwhile(*, in_doubt: bool = False) -> StorageError:

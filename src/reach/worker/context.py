@@ -60,7 +60,7 @@ class Context:
         while True:
             try:
                 return await write()
-            except StorageError as error:
+            except Exception as error:
                 self.note_trouble(error)
             await asyncio.sleep(delay)
             delay = min(1, delay * 2)

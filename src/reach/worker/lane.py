@@ -82,7 +82,7 @@ class Lane:
             )
         except Exception as error:
             context.note_trouble(error)
-            if isinstance(error, StorageError) and error.in_doubt:
+            if not isinstance(error, StorageError) or error.in_doubt:
                 await context.persist(lambda: context.store.leases.hand_back_round(token))
             taken = Round(wait_ms=200)
             self._may_have_work = True

@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from reach.model.clock import Clock
 from reach.model.errors import ReachError
 from reach.storage.drivers.base import PATIENCE_SECONDS, Database, Operation, T, Transaction
-from reach.storage.errors import StorageError, closed_meanwhile
+from reach.storage.errors import CHECK_CONNECTION, StorageError, closed_meanwhile
 
 POOL_SIZE = 8
 CONNECT_SECONDS = 10
@@ -47,7 +47,7 @@ class ServerDatabase(Database):
 
     @abstractmethod
     def _translate(self, error: BaseException) -> StorageError | None:
-        """Our words for a driver's error, or None if it is a bug and not the database's doing."""
+        """Our words for a driver's error, if it is of a known kind."""
 
     async def read(self, operation: Operation[T]) -> T:
         try:
@@ -68,9 +68,11 @@ class ServerDatabase(Database):
         except BaseException as error:
             if connection:
                 connection.abort()
-            known = None if isinstance(error, ReachError) else self._translate(error)
-            if known is None:
+            if isinstance(error, ReachError) or not isinstance(error, Exception):
                 raise
+            # Drivers raise all sorts when a connection dies, and none may end a worker.
+            unforeseen = StorageError(type(error).__name__, CHECK_CONNECTION, in_doubt=True)
+            known = self._translate(error) or unforeseen
             if known.in_doubt:
                 self._abort_idle()
             known.in_doubt &= connection is not None
