@@ -1,10 +1,12 @@
 """`send` and `enqueue`: through quiet hours to the provider or to the queue."""
 
 import asyncio
+import itertools
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
+from reach.model.calling_thread import calling_thread
 from reach.model.clock import Clock
 from reach.model.errors import ErrorCode, ReachError, invalid_argument, needs_database
 from reach.model.ids import new_queue_id
@@ -111,7 +113,7 @@ class Sender:
     async def _chunks(self, messages: Iterable[Mapping[str, Any]]) -> AsyncIterator[_Chunk]:
         chunk: _Chunk = []
         size = 0
-        for fields in messages:
+        async for fields in _read_on_calling_thread(messages):
             try:
                 row = await self._queued_row(fields)
             except ReachError as error:
@@ -180,6 +182,22 @@ class Sender:
         except (ReachError, TimeoutError) as error:
             cause = error.message if isinstance(error, ReachError) else "The database is slow."
             log.warning("A send through %s may be missing from the log. %s", channel.name, cause)
+
+
+async def _read_on_calling_thread(messages: Iterable[Any]) -> AsyncIterator[Any]:
+    """A generator may read from a cursor or an ORM that is bound to the caller's thread."""
+    submit = calling_thread.get()
+    if submit is None or isinstance(messages, list | tuple):
+        for fields in messages:
+            yield fields
+        return
+    # Copied, as a generator may fill one dict again and again.
+    copies = await asyncio.wrap_future(
+        submit(lambda: (dict(each) if isinstance(each, dict) else each for each in messages))
+    )
+    while page := await asyncio.wrap_future(submit(lambda: list(itertools.islice(copies, 50)))):
+        for fields in page:
+            yield fields
 
 
 def _receipt(row: NewRow, queue_id: str) -> SendResult:
