@@ -15,6 +15,8 @@ from pathlib import Path
 import psutil
 import uvloop
 
+from reach.cli.process import collect_garbage_less_often
+
 BODY = "Your order has shipped. " * 20 + "x" * 20  # 500 bytes
 TO = "mei@example.com"
 SENDER = "shop@example.com"
@@ -49,6 +51,7 @@ class Job:
             database = cpu_seconds(self.database_pid) if self.database_pid else 0
             return {"database_cpu": database, "cpu": cpu_seconds()}
 
+        collect_garbage_less_often()  # as `reach worker` does; here everyone gets it
         before, started = read(), time.perf_counter()
         yield
         seconds, after = time.perf_counter() - started, read()

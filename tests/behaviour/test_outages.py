@@ -146,3 +146,15 @@ def test_no_sqlite_transaction_spans_a_network_call(node, sqlite_database, http_
     client.send(**MESSAGE).unwrap()
     enqueue(client)
     assert drain(client) == {"sent": 1}
+
+
+def test_a_drain_reports_a_claim_that_the_database_will_never_take(node, sqlite_database):
+    client = node(sqlite_database)
+    enqueue(client)
+    sqlite_database.execute(
+        "CREATE TRIGGER refuse BEFORE UPDATE ON hai_reach_send_log"
+        " BEGIN SELECT RAISE(ABORT, 'no'); END"
+    )
+    assert "SQLITE_CONSTRAINT" in client.worker.drain().error.message
+    sqlite_database.execute("DROP TRIGGER refuse")
+    assert client.worker.drain().unwrap()["sent"] == 1

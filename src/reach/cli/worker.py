@@ -12,6 +12,7 @@ import typer
 from reach.cli.logs import logging_to_stderr
 from reach.cli.options import DEFAULT_CONFIG, AsJson, ConfigPath
 from reach.cli.output import reporting_errors, say, show_json
+from reach.cli.process import collect_garbage_less_often, loop_factory
 from reach.cli.session import require_config
 
 logger = logging.getLogger("reach.cli")
@@ -32,7 +33,7 @@ def worker(
     """Deliver queued messages until SIGTERM or Ctrl-C."""
     with reporting_errors(as_json), logging_to_stderr(quiet=quiet, stamped=True):
         require_config(config)
-        with asyncio.Runner(loop_factory=_loop_factory()) as runner:
+        with asyncio.Runner(loop_factory=loop_factory()) as runner:
             stop = asyncio.Event()
             with _on_stop_signals(lambda: runner.get_loop().call_soon_threadsafe(stop.set)):
                 counts = runner.run(_work(config, drain, stop))
@@ -53,6 +54,7 @@ async def _work(config: str, drain: bool, stop: asyncio.Event) -> dict[str, int]
         await asyncio.wait([opening])
         return _NOTHING_DONE if drain else None
     opening.result().unwrap()
+    collect_garbage_less_often()
 
     async with client:
         if drain:
@@ -65,15 +67,6 @@ async def _work(config: str, drain: bool, stop: asyncio.Event) -> dict[str, int]
         if stop.is_set():
             logger.info("Stopping: deliveries in flight may finish first.")
     return (await draining).unwrap() if drain else None
-
-
-def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
-    try:
-        import uvloop
-    except ImportError:
-        return asyncio.new_event_loop
-    factory: Callable[[], asyncio.AbstractEventLoop] = uvloop.new_event_loop
-    return factory
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
+from reach.model.deadlines import Deadlines
 from reach.model.errors import ErrorCode, ReachError, invalid_argument
 from reach.model.message import EMAIL_FEATURES, Message
 from reach.model.outcome import Accepted, Indeterminate, NotSent, Outcome
@@ -34,6 +35,7 @@ class Channel:
             hashlib.sha256(target.encode()).hexdigest()[:32] if target else None
         )
         self.immediate_sends = 0
+        self._deadlines = Deadlines()
         self._slots = asyncio.Semaphore(self.settings.concurrency)
 
     def validate(self, message: Message) -> None:
@@ -101,7 +103,7 @@ class Channel:
     ) -> Transmission | NotSent:
         try:
             self._require_features(message)
-            async with asyncio.timeout(seconds):
+            with self._deadlines.after(seconds):
                 return await self.provider.prepare(message, delivery_id)
         except TimeoutError:
             return NotSent("timeout", hint=_RAISE_TIMEOUT)
@@ -113,7 +115,7 @@ class Channel:
 
     async def _transmit(self, transmission: Transmission, seconds: float) -> Outcome:
         try:
-            async with asyncio.timeout(seconds):
+            with self._deadlines.after(seconds):
                 return await transmission.transmit(seconds)
         except TimeoutError:
             return Indeterminate("timeout", hint=_RAISE_TIMEOUT)

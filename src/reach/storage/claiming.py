@@ -15,6 +15,7 @@ from reach.storage.claim import CLAIM_COLUMNS, Claim, read_claim
 from reach.storage.clauses import add_to_attempts, change, is_waiting, log, select_by_id, via
 from reach.storage.drivers.base import Database, Row, Transaction
 from reach.storage.rates import lock_window, save_window
+from reach.storage.schema import send_log
 from reach.storage.statement import Expression, Sql, Statement
 
 MAX_ROUND = 100
@@ -66,7 +67,7 @@ def _take(sql: Sql, which: Expression) -> Any:
 
 
 @Statement
-def claim_in_one_statement(sql: Sql) -> Any:
+def _claim_in_one_statement(sql: Sql) -> Any:
     """For PostgreSQL, which reads the recursion lazily and so stops once it has enough."""
     top = _next_priority(sql, _ABOVE_ALL_PRIORITIES).correlate(None).scalar_subquery()
     levels = sa.select(top.label("priority")).cte("levels", recursive=True, nesting=True)
@@ -76,11 +77,22 @@ def claim_in_one_statement(sql: Sql) -> Any:
     chosen = sa.select(due.c.queue_id).select_from(levels.join(due, sa.true()))
     chosen = chosen.limit(sql.integer("limit")).correlate(None)
     which = log.queue_id == sa.any_(sa.func.array(chosen.scalar_subquery()))
-    return _take(sql, which).returning(*CLAIM_COLUMNS, sql.now)
+    # No flush is awaited. Nothing is sent before `sending` commits, which flushes the claim too.
+    unflushed = sa.text("(SELECT set_config('synchronous_commit', 'off', true))")
+    return _take(sql, which).returning(*CLAIM_COLUMNS, unflushed, sql.now)
 
 
-select_next_priority = Statement(lambda sql: _next_priority(sql, sql.integer("below")))
-lock_due = Statement(lambda sql: _lock_due(sql, sql.integer("priority"), sql.integer("cutoff")))
+@Statement
+def _claim_at_priority(sql: Sql) -> Any:
+    """For SQLite, whose every row fetched is a wait for Python's global lock."""
+    rowid: Expression = sa.literal_column("rowid")
+    due = _lock_due(sql, sql.integer("priority"), sql.integer("cutoff")).with_only_columns(rowid)
+    which = rowid.in_(due.select_from(send_log).correlate(None))
+    return _take(sql, which).returning(*CLAIM_COLUMNS, sql.integer("cutoff"))
+
+
+_select_next_priority = Statement(lambda sql: _next_priority(sql, sql.integer("below")))
+_select_due = Statement(lambda sql: _lock_due(sql, sql.integer("priority"), sql.integer("cutoff")))
 _take_by_id = Statement(lambda sql: _take(sql, sql.one_of(log.queue_id, "ids")))
 _select_claimed = Statement(
     lambda sql: select_by_id(*CLAIM_COLUMNS, sql.now).where(sql.one_of(log.queue_id, "ids"))
@@ -88,7 +100,7 @@ _select_claimed = Statement(
 
 
 @Statement
-def select_next_head(sql: Sql) -> Any:
+def _select_next_head(sql: Sql) -> Any:
     """The earliest message of the next (provider, priority), and whether it is due."""
     provider, priority = sql.text("provider"), sql.integer("priority")
     due = log.next_attempt_at <= sql.now
@@ -111,7 +123,7 @@ class Claiming:
             due_providers = set()
             provider, priority = "", 0
             while heads := await transaction.rows(
-                select_next_head, provider=provider, priority=priority
+                _select_next_head, provider=provider, priority=priority
             ):
                 same = [head for head in heads if head[0] == provider]
                 provider, priority, due = (same or heads)[0]
@@ -127,7 +139,7 @@ class Claiming:
         async def take(transaction: Transaction, most: int) -> list[Claim]:
             terms = {"provider": provider, "token": token, "lease_ms": lease_ms}
             if transaction.dialect == "postgresql":
-                rows = await transaction.rows(claim_in_one_statement, limit=most, **terms)
+                rows = await transaction.rows(_claim_in_one_statement, limit=most, **terms)
             else:
                 rows = await _claim_step_by_step(transaction, most, terms)
             return [read_claim(row, provider, token, row[-1]) for row in rows]
@@ -161,17 +173,17 @@ class Claiming:
 async def _claim_step_by_step(
     transaction: Transaction, limit: int, terms: dict[str, Any]
 ) -> Sequence[Row]:
-    provider, cutoff = terms["provider"], await transaction.now()
-    ids: list[str] = []
+    terms = terms | {"cutoff": await transaction.now()}
+    rows: list[Row] = []
     priority = _ABOVE_ALL_PRIORITIES
-    while len(ids) < limit and (
-        lower := await transaction.column(select_next_priority, provider=provider, below=priority)
+    while len(rows) < limit and (
+        lower := await transaction.column(_select_next_priority, below=priority, **terms)
     ):
         priority = lower[0]
-        ids += await transaction.column(
-            lock_due, provider=provider, priority=priority, cutoff=cutoff, limit=limit - len(ids)
-        )
-    if not ids:
-        return []
-    await transaction.count(_take_by_id, ids=ids, **terms)
-    return await transaction.rows(_select_claimed, ids=ids)
+        wanted = terms | {"priority": priority, "limit": limit - len(rows)}
+        if transaction.dialect == "sqlite":
+            rows += await transaction.rows(_claim_at_priority, **wanted)
+        elif ids := await transaction.column(_select_due, **wanted):
+            await transaction.count(_take_by_id, ids=ids, **terms)
+            rows += await transaction.rows(_select_claimed, ids=ids)
+    return rows

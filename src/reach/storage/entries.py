@@ -26,11 +26,11 @@ ENTRY_COLUMNS = tuple(log[name] for name in _NAMES)
 
 def stored_integer(value: Any) -> int:
     """Raises `ValueError` for what Reach cannot have written; such a value is never rounded."""
+    if type(value) is int and 0 <= value <= MAX_STORED_INTEGER:
+        return value
     if isinstance(value, str) and value.isascii() and value.isdecimal():
-        value = int(value)
-    if type(value) is not int or not 0 <= value <= MAX_STORED_INTEGER:
-        raise ValueError
-    return value
+        return stored_integer(int(value))
+    raise ValueError
 
 
 def read_entry(row: Row) -> Entry:

@@ -5,7 +5,7 @@ import secrets
 import time
 
 from reach.providers.channel import Channel
-from reach.storage.claiming import MAX_ROUND, Round
+from reach.storage.claiming import MAX_ROUND
 from reach.storage.errors import StorageError
 from reach.worker.attempt import Attempt, Phase
 from reach.worker.context import Context
@@ -20,6 +20,8 @@ class Lane:
         self.channel = channel
         self.attempts: dict[asyncio.Task[None], Attempt] = {}
         self.claimed = 0
+        self.fault: Exception | None = None
+        """Why the last claim failed, if waiting will not mend it."""
         self.idle = asyncio.Event()
         """Nothing is in flight, and the last look found nothing more."""
         self._context = context
@@ -84,9 +86,13 @@ class Lane:
             context.note_trouble(error)
             if not isinstance(error, StorageError) or error.in_doubt:
                 await context.persist(lambda: context.store.leases.hand_back_round(token))
-            taken = Round(wait_ms=200)
-            self._may_have_work = True
+            lasting = isinstance(error, StorageError) and not error.affects_everyone
+            self.fault = error if lasting else None
+            self._may_have_work = not lasting  # the next poll wakes the lane in any case
+            await context.pause(0.2)
+            return
 
+        self.fault = None
         self.claimed += len(taken.claims)
         for claim in taken.claims:
             attempt = Attempt(context, channel, self._ledger, claim, asked_at)

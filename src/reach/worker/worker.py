@@ -93,6 +93,9 @@ class Worker:
         orphans = await self._poll()
         for lane in lanes:
             await lane.idle.wait()
+            if fault := lane.fault:
+                lane.fault = None
+                raise fault
         async with self._upkeep.ending_rows:
             return busy or orphans > 0 or sum(lane.claimed for lane in lanes) > claimed_before
 

@@ -1,10 +1,10 @@
 """What the rest of the storage layer needs of a database."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from pydantic_core import to_json
 from sqlalchemy import Connection
 
 from reach.model.clock import Clock
@@ -14,6 +14,10 @@ T = TypeVar("T")
 Row: TypeAlias = Sequence[Any]
 
 PATIENCE_SECONDS = 30  # how long one operation may take, waiting for locks included
+
+
+def _json_array(items: list[str]) -> str:
+    return to_json(items).decode()
 
 
 class Transaction(ABC):
@@ -46,7 +50,7 @@ class Transaction(ABC):
         compiled = statement.compile(self.dialect, self.style)
         params["fixed_now"] = self._clock.fixed_ms
         if self.dialect != "postgresql":
-            as_list = json.dumps if self.dialect == "sqlite" else tuple
+            as_list = _json_array if self.dialect == "sqlite" else tuple
             for name, value in params.items():
                 if type(value) is list:
                     params[name] = as_list(value)

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from reach.model.clock import Clock
+from reach.model.deadlines import Deadlines
 from reach.model.errors import ReachError
 from reach.storage.drivers.base import PATIENCE_SECONDS, Database, Operation, T, Transaction
 from reach.storage.errors import CHECK_CONNECTION, StorageError, closed_meanwhile
@@ -39,6 +40,7 @@ class ServerDatabase(Database):
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
         self._idle: list[tuple[ServerConnection, float]] = []
+        self._deadlines = Deadlines()
         self._slots = asyncio.Semaphore(POOL_SIZE)
         self._closed = False
 
@@ -62,9 +64,10 @@ class ServerDatabase(Database):
             raise closed_meanwhile()
         connection = None
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS), self._slots:
-                connection = self._take_idle() or await self._connect()
-                result = await connection.run(operation, atomic)
+            with self._deadlines.after(PATIENCE_SECONDS):
+                async with self._slots:
+                    connection = self._take_idle() or await self._connect()
+                    result = await connection.run(operation, atomic)
         except BaseException as error:
             if connection:
                 connection.abort()
