@@ -1,6 +1,6 @@
 """`reach.queue`: look at the queue and act on it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any, Literal
 from uuid import UUID
@@ -9,6 +9,7 @@ from reach.model.clock import MILLISECOND
 from reach.model.entry import Attempt, Entry, Status
 from reach.model.errors import ErrorCode, ReachError, invalid_argument
 from reach.model.ids import checked_queue_id
+from reach.model.overview import Overview
 from reach.model.result import returns_result
 from reach.model.settings import MAX_NAME_LENGTH
 from reach.storage.schema import MAX_STORED_INTEGER
@@ -19,8 +20,11 @@ History = list[Attempt]
 
 
 class QueueAdmin:
-    def __init__(self, store: Callable[[], Store]) -> None:
+    def __init__(
+        self, store: Callable[[], Store], overview: Callable[[bool], Awaitable[Overview]]
+    ) -> None:
         self._store = store
+        self._overview = overview
 
     @returns_result
     async def get(self, queue_id: str | UUID) -> Entry | None:
@@ -55,6 +59,15 @@ class QueueAdmin:
         """How many messages there are of each status."""
         inspection = self._store().inspection
         return await inspection.counts(None if batch is None else _label("batch", batch))
+
+    @returns_result
+    async def overview(self, *, wait: bool = True) -> Overview:
+        """Counts, backlogs, recent outcomes and workers. It is cheap to call often.
+
+        A large table is counted in the background. `wait` waits for that when there is no
+        recent count, as on the first call.
+        """
+        return await self._overview(bool(wait))
 
     @returns_result
     async def resolve_unknown(

@@ -62,7 +62,9 @@ class AsyncReach:
         self._inherited: Runtime | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lifecycle = asyncio.Lock()
-        self.queue = QueueAdmin(lambda: self._running().store)
+        self.queue = QueueAdmin(
+            lambda: self._running().store, lambda wait: self._running().overview(wait)
+        )
         self.templates = TemplateAdmin(lambda: self._running().catalog)
         self.worker = WorkerControl(self._running)
         self.db = SchemaAdmin(self._current_config)

@@ -2,12 +2,14 @@
 
 import contextlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 from reach.config import Config
 from reach.model.clock import Clock
 from reach.model.entry import Entry
 from reach.model.errors import ErrorCode, ReachError, config_error, needs_database
+from reach.model.overview import Overview
 from reach.policy.quiet_hours import QuietHours
 from reach.providers.channel import Channel, open_channel
 from reach.sending.catalog import Catalog, TemplatesInMemory
@@ -96,6 +98,10 @@ class Runtime:
         if self._store is None:
             raise needs_database()
         return self._store
+
+    async def overview(self, wait: bool) -> Overview:
+        overview = await self.store.survey.overview(self._channels, wait)
+        return replace(overview, quiet_until=self._quiet_hours.release_at(overview.at))
 
     def _open_store(self) -> Store | None:
         if self.config.database is None:

@@ -45,6 +45,7 @@ class _Queue(_Section):
     list = _blocking(QueueAdmin.list)
     attempts = _blocking(QueueAdmin.attempts)
     stats = _blocking(QueueAdmin.stats)
+    overview = _blocking(QueueAdmin.overview)
     resolve_unknown = _blocking(QueueAdmin.resolve_unknown)
     requeue_dead = _blocking(QueueAdmin.requeue_dead)
     cancel = _blocking(QueueAdmin.cancel)

@@ -12,6 +12,7 @@ from reach.storage.holds import Holds
 from reach.storage.inspection import Inspection
 from reach.storage.intake import Intake
 from reach.storage.leases import Leases
+from reach.storage.overview import Survey
 from reach.storage.results import Observer, Results
 from reach.storage.review import Review
 from reach.storage.roster import Roster
@@ -49,11 +50,13 @@ class Store:
         self.withdrawal = Withdrawal(database, observer)
         self.review = Review(database, observer)
         self.inspection = Inspection(database)
+        self.survey = Survey(database)
         self.roster = Roster(database)
         self.templates = TemplateTable(database)
 
     async def close(self) -> None:
         try:
+            await self.survey.close()
             await self.intake.close(_CLOSING_SECONDS)
         finally:
             await self.database.close()

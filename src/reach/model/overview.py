@@ -1,0 +1,54 @@
+"""The queue at a glance. Times are Unix milliseconds on the database's clock."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderOverview:
+    name: str
+    counts: dict[str, int]
+    """All seven statuses."""
+    due: int
+    """Pending messages whose time has come."""
+    retrying: int
+    """Pending messages that have failed before."""
+    oldest_due_age_ms: int
+    """How long the oldest due message had waited when it was counted; 0 with none due."""
+    last_sent_at: int | None
+    last_failed_at: int | None
+    """The latest change to a message that is `unknown`, `dead` or waiting for a retry."""
+
+
+@dataclass(frozen=True, slots=True)
+class HourOfOutcomes:
+    """The stored messages that reached their present status in the hour from `start`."""
+
+    start: int
+    sent: int = 0
+    unknown: int = 0
+    dead: int = 0
+    discarded: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class LiveWorker:
+    worker_id: str
+    slots: dict[str, int]
+    """The concurrency of each provider that it serves."""
+    seen_at: int
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    at: int
+    counted_at: int | None
+    """When `counts`, `providers` and `outcomes` were counted. None: they are still all zero."""
+    counts: dict[str, int]
+    """All seven statuses. Up to 1,000, `unknown` and `dead` are as of `at`."""
+    providers: list[ProviderOverview]
+    """Those that are configured here, served by a worker or named by a message, by name."""
+    outcomes: list[HourOfOutcomes]
+    """24 hours, oldest first."""
+    workers: list[LiveWorker]
+    quiet_until: int | None = None
+    """When quiet hours end in the configured zone, or None if it is not quiet now."""
