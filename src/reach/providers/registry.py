@@ -10,8 +10,17 @@ ENTRY_POINT_GROUP = "reach.providers"
 BUILT_IN = {
     "aliyun-sms": "reach.providers.aliyun_sms:AliyunSmsProvider",
     "api": "reach.providers.api:ApiProvider",
+    "apprise": "reach.providers.apprise:AppriseProvider",
     "console": "reach.providers.console:ConsoleProvider",
+    "dingtalk": "reach.providers.dingtalk:DingTalkProvider",
+    "discord": "reach.providers.discord:DiscordProvider",
+    "feishu": "reach.providers.feishu:FeishuProvider",
+    "ntfy": "reach.providers.ntfy:NtfyProvider",
+    "slack": "reach.providers.slack:SlackProvider",
     "smtp": "reach.providers.smtp:SmtpProvider",
+    "telegram": "reach.providers.telegram:TelegramProvider",
+    "twilio": "reach.providers.twilio:TwilioProvider",
+    "wecom": "reach.providers.wecom:WeComProvider",
 }
 
 
@@ -26,11 +35,18 @@ def provider_class(type_name: str) -> type[Provider[Any]]:
                 ErrorCode.UNSUPPORTED_TYPE,
                 f"There is no provider type {type_name!r}. Use one of: {known}.",
             )
+        if len(rivals := {plugin.value for plugin in plugins.select(name=type_name)}) > 1:
+            raise config_error(
+                f"Provider type {type_name!r} is both {' and '.join(sorted(rivals))}. "
+                "Uninstall one of their packages."
+            )
         entry_point = plugins[type_name]
     try:
         loaded = entry_point.load()
-    except (ImportError, AttributeError) as error:
+    except Exception as error:  # importing a plug-in runs its code
         raise config_error(f"Provider type {type_name!r} cannot be loaded: {error}") from None
     if not (isinstance(loaded, type) and issubclass(loaded, Provider)):
         raise config_error(f"{entry_point.value} must be a subclass of reach.providers.Provider.")
+    if missing := ", ".join(sorted(loaded.__abstractmethods__)):
+        raise config_error(f"{entry_point.value} must implement {missing}.")
     return loaded

@@ -1,0 +1,87 @@
+"""What the SMS and chat services share: they document their refusals, most of them by number."""
+
+import base64
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from pydantic import AfterValidator, SecretStr
+from yarl import URL
+
+from reach.model.message import Message
+from reach.model.outcome import Accepted, Indeterminate, Outcome, Refused
+from reach.providers.base import ProviderSettings, S
+from reach.providers.http import HttpProvider, HttpReply, endpoint_url
+
+_NUMERIC_CODE = re.compile(r"-?[0-9]{1,7}")
+_LONGEST_WAIT_SECONDS = 86_400
+
+
+def _trimmed_credential(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip()
+    if secret and not (text.isascii() and text.isprintable() and len(text.split()) == 1):
+        raise ValueError("must be ASCII, without spaces or line breaks")
+    return SecretStr(text)
+
+
+Credential = Annotated[SecretStr, AfterValidator(_trimmed_credential)]
+"""An empty one passes, so that `${SECRET:}` can stand for none."""
+
+
+class ServiceSettings(ProviderSettings):
+    trust_refusals: bool = True
+
+
+class ServiceProvider(HttpProvider[S]):
+    """`build` raises for a message that could never go, so what is checked is what is sent."""
+
+    def validate(self, message: Message) -> None:
+        self.build(message, "")
+
+
+@dataclass(frozen=True, slots=True)
+class Codes:
+    """A service's numeric error codes. `refused` maps a hint to the codes that it mends."""
+
+    service: str
+    refused: Mapping[str, Collection[int]]
+    throttled: Collection[int] = ()
+    throttled_for_ms: int | None = None
+
+    def outcome(self, reply: HttpReply, code: object) -> Outcome:
+        """For a service whose 200 means nothing, and whose code 0 means accepted."""
+        return Accepted() if reply.ok and _number(code) == 0 else self.failure(reply, code)
+
+    def failure(self, reply: HttpReply, code: object) -> Refused | Indeterminate:
+        if not (number := _number(code)):
+            return reply.failure()
+        reason = f"{self.service}_{number}"
+        if number in self.throttled:
+            hint = "The service is throttling. Set or lower the provider's `rate_limit`."
+            return Refused(reason, False, hint, reply.retry_after_ms or self.throttled_for_ms)
+        for hint, numbers in self.refused.items():
+            if number in numbers and reply.status != 429:
+                return Refused(reason, permanent=True, hint=hint)
+        return reply.failure(reason)
+
+
+def _number(code: object) -> int | None:
+    return int(str(code)) if _NUMERIC_CODE.fullmatch(str(code)) else None
+
+
+def with_wait(failure: Refused | Indeterminate, seconds: object) -> Refused | Indeterminate:
+    """Add a wait that the reply's body asks for, unless its header asks for a longer one."""
+    if not (isinstance(seconds, int | float) and seconds > 0):
+        return failure
+    asked_ms = round(min(seconds, _LONGEST_WAIT_SECONDS) * 1000)
+    return replace(failure, retry_after_ms=max(asked_ms, failure.retry_after_ms or 0))
+
+
+def url_under(endpoint: SecretStr, escaped_path: str) -> URL:
+    base = endpoint_url(endpoint.get_secret_value())
+    return base.with_path(base.raw_path.rstrip("/") + escaped_path, encoded=True)
+
+
+def basic_authorization(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
