@@ -59,7 +59,9 @@ def _pgqueuer(count, must, aim, tunings=({},)):
     return Peer("pgqueuer", "PGQueuer", count, must, aim, tunings)
 
 
-# With `tasks` unset, only its HTTP pool bounds PGQueuer's deliveries in flight.
+# With more `tasks` than deliveries in flight, PGQueuer's jobs wait for its HTTP pool.
+_PGQUEUER_64 = _tunings("batch tasks", (8, 64), (16, 64), (32, 64), (4, 64))
+_PGQUEUER_AHEAD = _tunings("batch tasks", (32, 256), (100, 256), (100, 1000))
 _PGQUEUER_DRAIN = _tunings(
     "batch tasks pool",
     *((100, 256, 0), (128, 256, 0), (50, 256, 0), (100, 256, 4)),
@@ -83,7 +85,7 @@ RACES = (
         (
             _pgqueuer(10_000, "1.2×", "2×", _PGQUEUER_DRAIN),
             Peer("procrastinate", "Procrastinate", 1500, "8×", "15×", _PROCRASTINATE),
-            Peer("bare", "aiohttp alone", 20_000, "", "0.6×", _tunings("tasks", (64,), (256,))),
+            Peer("bare", "aiohttp alone", 20_000, "", "0.6×", _tunings("tasks", (256,), (64,))),
         ),
     ),
     Race(
@@ -92,7 +94,10 @@ RACES = (
         drain_trial,
         "postgres",
         5000,
-        (_pgqueuer(5000, "1×", "1,152/s", _PGQUEUER_DRAIN),),
+        (
+            _pgqueuer(5000, "1×", "1,152/s", _PGQUEUER_64),
+            Peer("pgqueuer", "PGQueuer, claiming ahead", 5000, "", "", _PGQUEUER_AHEAD),
+        ),
         {"delay": SLOW_RECEIVER_SECONDS, "in_flight": 64},
     ),
     Race(

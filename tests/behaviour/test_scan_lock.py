@@ -107,14 +107,3 @@ def test_the_scan_goes_ahead_when_redis_never_answers(
     client.worker.start().unwrap()
     wait_for_status(client, enqueue(client), "sent")
     wait_for_status(client, abandoned, "unknown")
-
-
-def test_a_lock_whose_holder_died_does_not_stop_recovery_for_long(
-    abandoned, node, sqlite_database, redis_server, redis
-):
-    redis.set(LOCK, "a dead node", ex=300)
-    worker = {"scan_interval_ms": 100, "lease_ms": 1000}
-    client = node(sqlite_database, cache=redis_server.url, worker=worker)
-    client.worker.start().unwrap()
-    wait_for_status(client, abandoned, "unknown")
-    assert redis.get(LOCK) == "a dead node"

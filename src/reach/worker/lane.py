@@ -88,8 +88,8 @@ class Lane:
                 await context.persist(lambda: context.store.leases.hand_back_round(token))
             lasting = isinstance(error, StorageError) and not error.affects_everyone
             self.fault = error if lasting else None
-            self._may_have_work = not lasting  # the next poll wakes the lane in any case
             await context.pause(0.2)
+            self._may_have_work = not lasting  # the next poll wakes the lane in any case
             return
 
         self.fault = None
