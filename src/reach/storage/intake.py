@@ -147,7 +147,8 @@ class Intake:
             # One order for everyone, so that callers with the same keys cannot deadlock.
             values.sort(key=lambda columns: columns.get("dedupe_hash", ""))
         if announce:
-            await self._insert_and_announce(transaction, names, values)
+            may_exist = "dedupe_hash" in names or any(row.in_doubt for row in rows)
+            await self._insert_and_announce(transaction, names, values, may_exist)
         else:
             await self._insert_each(transaction, names, values, now)
 
@@ -160,7 +161,11 @@ class Intake:
         return queue_ids
 
     async def _insert_and_announce(
-        self, transaction: Transaction, names: tuple[str, ...], values: list[dict[str, Any]]
+        self,
+        transaction: Transaction,
+        names: tuple[str, ...],
+        values: list[dict[str, Any]],
+        may_exist: bool,
     ) -> None:
         # A column that is the same throughout goes as one value: arrays are slow to encode.
         params: dict[str, Any] = dict(self._budget)
@@ -176,7 +181,7 @@ class Intake:
                 params[name] = column
                 varying.append(name)
         providers = {columns["provider"] for columns in values if columns["status"] == "pending"}
-        statement = _insert_arrays(names, tuple(varying))
+        statement = _insert_arrays(names, tuple(varying), may_exist)
         await transaction.rows(statement, providers=list(providers), **params)
 
     async def _insert_each(
@@ -196,7 +201,7 @@ class Intake:
 
 
 @functools.lru_cache(maxsize=256)
-def _insert_arrays(names: tuple[str, ...], varying: tuple[str, ...]) -> Statement:
+def _insert_arrays(names: tuple[str, ...], varying: tuple[str, ...], may_exist: bool) -> Statement:
     """PostgreSQL's insert of any number of rows, with the wake-up, in one round trip."""
 
     def build(sql: Sql) -> Any:
@@ -207,9 +212,9 @@ def _insert_arrays(names: tuple[str, ...], varying: tuple[str, ...]) -> Statemen
         due = sa.func.greatest(sql.now, values.get("next_attempt_at", 0))
         values |= {"created_at": sql.now, "updated_at": sql.now}
         values["next_attempt_at"] = sa.case((values["status"] == "pending", due))
-        insert = sql.insert_unless_present(send_log).from_select(
-            list(values), sa.select(*values.values())
-        )
+        # Looking for conflicts first costs a quarter of the insert.
+        insert = sql.insert_unless_present(send_log) if may_exist else sa.insert(send_log)
+        insert = insert.from_select(list(values), sa.select(*values.values()))
         provider = sa.func.unnest(sql.param("providers", postgresql.ARRAY(sa.Text())))
         return sa.select(sa.func.pg_notify(WAKE_CHANNEL, provider)).add_cte(insert.cte("inserted"))
 
