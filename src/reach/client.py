@@ -1,12 +1,14 @@
 """`AsyncReach`: the library's front door."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, Unpack
 
 from reach.admin import QueueAdmin
 from reach.config import Config, ConfigSource, load_config, snapshot
 from reach.diagnostics import SchemaAdmin, run_checks
+from reach.model import stand_in
 from reach.model.clock import Clock
 from reach.model.entry import Check, Entry
 from reach.model.errors import ErrorCode, ReachError, config_error
@@ -87,15 +89,7 @@ class AsyncReach:
     async def init(self, config: ConfigSource | None = None) -> None:
         """Open the database and the providers. An earlier `init` is closed first."""
         async with self._lifecycle:
-            await self._shut_down()
-            if config is not None:
-                self._source = config
-            loaded = self._current_config()
-            self._runtime = await Runtime.open(loaded, self._clock, self._on_event)
-            self._loop = asyncio.get_running_loop()
-            wanted = loaded.worker.enabled if self._wants_worker is None else self._wants_worker
-            if wanted and loaded.database:
-                self._runtime.supervisor.start()
+            await self._open(config)
 
     @returns_result
     async def close(self) -> None:
@@ -129,7 +123,37 @@ class AsyncReach:
     @returns_result
     async def check(self) -> list[Check]:
         """Try the database and each provider, sending nothing. It needs no `init`."""
-        return await run_checks(self._current_config())
+        config = self._current_config()
+        if stand_in.active:
+            config = config.model_copy(update={"providers": ()})
+        return await run_checks(config)
+
+    async def _open(self, config: ConfigSource | None = None) -> None:
+        await self._shut_down()
+        if config is not None:
+            self._source = config
+        loaded = self._current_config()
+        self._runtime = await Runtime.open(loaded, self._clock, self._on_event)
+        self._loop = asyncio.get_running_loop()
+        wanted = loaded.worker.enabled if self._wants_worker is None else self._wants_worker
+        if wanted and loaded.database and not stand_in.active:
+            self._runtime.supervisor.start()
+
+    @returns_result
+    async def _init_untouched(self) -> None:
+        """Open without touching the database: enough to preview and to join a transaction."""
+        resources = contextlib.AsyncExitStack()
+        try:
+            self._runtime = Runtime(self._current_config(), self._clock, None, resources)
+        except BaseException:
+            await resources.aclose()
+            raise
+        self._loop = asyncio.get_running_loop()
+
+    @property
+    def _predates_stand_in(self) -> bool:
+        runtime = self._runtime
+        return bool(stand_in.active and runtime and runtime.stand_in is not stand_in.active)
 
     @property
     def _is_open(self) -> bool:
@@ -143,11 +167,16 @@ class AsyncReach:
 
     @returns_result
     async def _resume(self) -> None:
-        """In a forked child: open the same again, but for the worker, which stays the parent's."""
+        """In a forked child: open the same again, but for the worker, which stays the parent's.
+
+        In a test: move to the stand-in.
+        """
         async with self._lifecycle:
             if self._inherited:
                 self._runtime, self._inherited = self._inherited.copy_for_child(), None
                 self._loop = asyncio.get_running_loop()
+            elif self._predates_stand_in:
+                await self._open()
 
     async def _shut_down(self) -> None:
         runtime, self._runtime, self._inherited = self._runtime, None, None
@@ -166,11 +195,17 @@ class AsyncReach:
                 "This AsyncReach was initialised on another event loop. "
                 "Make one for each loop, or use the blocking Reach.",
             )
+        if self._predates_stand_in:
+            raise ReachError(
+                ErrorCode.NOT_INITIALIZED,
+                "This AsyncReach was initialised before the test's sandbox. Call `init` again.",
+            )
         return self._runtime
 
     def _current_config(self) -> Config:
-        if self._runtime:
+        if self._runtime and not self._predates_stand_in:
             return self._runtime.config
         if self._source is None:
             raise config_error("Give a configuration: a path, a dict or a Config.")
-        return load_config(self._source)
+        config = load_config(self._source)
+        return stand_in.active.adapt(config) if stand_in.active else config

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Self
 
 from reach.config import Config
+from reach.model import stand_in
 from reach.model.clock import Clock
 from reach.model.entry import Entry
 from reach.model.errors import ErrorCode, ReachError, config_error, needs_database
@@ -35,7 +36,8 @@ class Runtime:
         memory: TemplatesInMemory | None = None,
     ) -> None:
         self.config = config
-        self._clock = clock
+        self.stand_in = stand_in.active
+        self._clock = clock = self.stand_in.clock if self.stand_in else clock
         self._on_event = on_event
         self._resources = resources
         self._memory = memory or TemplatesInMemory(clock)
@@ -48,6 +50,8 @@ class Runtime:
         for settings in config.providers:
             self._channels[settings.name] = channel = open_channel(settings)
             resources.push_async_callback(channel.close)
+            if self.stand_in:
+                self.stand_in.replace_delivery(channel)
 
         self.catalog = Catalog(
             self._store.templates if self._store else self._memory, self._channels

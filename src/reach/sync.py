@@ -81,6 +81,7 @@ class Reach:
     enqueue_many = _blocking(AsyncReach.enqueue_many)
     preview = _blocking(AsyncReach.preview)
     check = _blocking(AsyncReach.check)
+    _init_untouched = _blocking(AsyncReach._init_untouched)
 
     def __init__(
         self,
@@ -132,7 +133,7 @@ class Reach:
         try:
             if (
                 resume
-                and self._client._inherited
+                and (self._client._inherited or self._client._predates_stand_in)
                 and not (resumed := loop.run(self._client._resume()))
             ):
                 return resumed  # type: ignore[return-value]

@@ -9,7 +9,7 @@ import binascii
 import functools
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from email.utils import formatdate
 
@@ -50,7 +50,7 @@ class Composer:
         if message.reply_to:
             _reply_addresses(message.reply_to)
         if message.headers:
-            custom_headers(message.headers)
+            custom_headers(self._split_from(message.headers)[1])
         for attachment in message.attachments:
             attachment_headers(attachment)
         if message.body is None and not (message.html or message.subject or message.attachments):
@@ -59,7 +59,8 @@ class Composer:
     def compose(self, message: Message, delivery_id: str) -> Mail:
         to = _recipient(message.to, "`to`")
         recipients = {to.mailbox: "to"}
-        head = self._from + address_header("To", [to])
+        head, headers = self._split_from(message.headers) if message.headers else (self._from, {})
+        head += address_header("To", [to])
         for field, texts in (("cc", message.cc), ("bcc", message.bcc)):
             if texts:
                 addresses = _copies(texts, field)
@@ -71,8 +72,8 @@ class Composer:
             head += address_header("Reply-To", _reply_addresses(message.reply_to))
         if message.subject:
             head += subject_header(message.subject)
-        if message.headers:
-            head += custom_headers(message.headers)
+        if headers:
+            head += custom_headers(headers)
         message_id = f"<{delivery_id}@{self._domain}>"
         head += f"Date: {_date(int(time.time()))}\r\n"
         head += f"Message-ID: {message_id}\r\nMIME-Version: 1.0\r\n"
@@ -81,6 +82,16 @@ class Composer:
             content += b"\r\n"
         needs_smtputf8 = not (head.isascii() and all(map(str.isascii, recipients)))
         return Mail(message_id, recipients, needs_smtputf8, content)
+
+    def _split_from(self, headers: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
+        """The From line and the other headers. The envelope's sender stays the provider's."""
+        names = [name for name in headers if name.lower() == "from"]
+        if not names:
+            return self._from, headers
+        if len(names) > 1 or not (author := parse_address(headers[names[0]])):
+            raise invalid_argument("The From header must be one mail address.")
+        others = {name: value for name, value in headers.items() if name != names[0]}
+        return address_header("From", [author]), others
 
 
 def _recipient(text: str, field: str) -> Address:

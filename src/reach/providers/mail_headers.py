@@ -27,7 +27,6 @@ _SET_BY = {
     "bcc": "the field `bcc`",
     "reply-to": "the field `reply_to`",
     "subject": "the field `subject`",
-    "from": "the provider's `from`",
     "return-path": "the provider's `from`",
     "date": "Reach",
     "message-id": "Reach",

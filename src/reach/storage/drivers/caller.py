@@ -1,6 +1,7 @@
 """The application's own transaction, which a message joins in the outbox pattern."""
 
 import asyncio
+import contextlib
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -26,6 +27,10 @@ class _CallerTransaction(Transaction):
 
     def _execute(self, text: str, arguments: Any) -> tuple[Sequence[Row], int]:
         raise NotImplementedError
+
+    def whole(self) -> contextlib.AbstractContextManager[object]:
+        """Within it, no worker sees a message without its attachments."""
+        return contextlib.nullcontext()
 
     async def rows(self, statement: Statement, /, **params: Any) -> Sequence[Row]:
         return self._execute(*self._bind(statement, params))[0]
@@ -58,6 +63,12 @@ class _DjangoTransaction(_CallerTransaction):
         super().__init__(database, connection.vendor)
         self._connection = connection
 
+    def whole(self) -> contextlib.AbstractContextManager[object]:
+        from django.db.transaction import atomic
+
+        # Outside atomic(), Django commits each statement by itself.
+        return atomic(self._connection.alias, savepoint=False)  # type: ignore[no-any-return]
+
     def _execute(self, text: str, arguments: Any) -> tuple[Sequence[Row], int]:
         # Not cursor(): with DEBUG on, that one logs the parameters.
         self._connection.ensure_connection()
@@ -85,7 +96,9 @@ async def run_in_callers_transaction(
 
 def _run(database: Database, operation: Operation[T], connection: Any) -> T:
     try:
-        return run_blocking(operation, _join(database, connection))
+        transaction = _join(database, connection)
+        with transaction.whole():
+            return run_blocking(operation, transaction)
     except ReachError:
         raise
     except Exception as error:
@@ -96,7 +109,7 @@ def _run(database: Database, operation: Operation[T], connection: Any) -> T:
         ) from None
 
 
-def _join(database: Database, connection: Any) -> Transaction:
+def _join(database: Database, connection: Any) -> _CallerTransaction:
     if hasattr(connection, "in_atomic_block"):
         return _DjangoTransaction(database, connection)
     if hasattr(connection, "get_bind"):

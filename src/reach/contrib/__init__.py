@@ -1,0 +1,1 @@
+"""Adapters for web frameworks. Each imports its framework, so nothing is imported here."""

@@ -1,0 +1,116 @@
+"""The `EMAIL_BACKEND`."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.mail.backends.base import BaseEmailBackend
+from django.db import DatabaseError, transaction
+
+from reach.contrib.django import clients
+from reach.contrib.django.conversion import to_messages
+from reach.contrib.django.databases import atomic_connection, in_transaction, queue_connections
+from reach.model.errors import ReachError
+from reach.sync import Reach
+
+log = logging.getLogger("reach.django")
+
+_Messages = list[dict[str, Any]]
+_QUEUE_TABLE = "hai_reach_send_log"
+
+
+class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
+    """Queues mail. `get_connection(provider=...)` overrides `REACH_EMAIL_PROVIDER`."""
+
+    def __init__(
+        self, fail_silently: bool = False, *, provider: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(fail_silently=fail_silently, **kwargs)
+        self._provider = provider
+
+    def send_messages(self, email_messages: Iterable[Any]) -> int:
+        """Check all the mails, queue them, and return how many were queued."""
+        mails = [mail for mail in email_messages if mail.recipients()]
+        if not mails:
+            return 0
+        with self._reporting():
+            config = clients.read_config()
+            provider = self._provider or _mail_provider(config)
+            checked = [messages for mail in mails if (messages := self._checked(mail, provider))]
+            if checked:
+                self._queue([message for each in checked for message in each], config["database"])
+            return len(checked)
+        return 0
+
+    def _checked(self, mail: Any, provider: str) -> _Messages:
+        client = clients.unconnected.get()
+        with self._reporting():
+            messages = to_messages(mail, provider)
+            for message in messages:
+                client.preview(**message).unwrap()
+            return messages
+        return []
+
+    def _queue(self, messages: _Messages, url: str | None) -> None:
+        if url is None:
+            raise ImproperlyConfigured("REACH_CONFIG: queueing mail needs a `database`.")
+        joined = next(filter(in_transaction, queue_connections(url)), None)
+        if joined and _make_joinable(joined):
+            # A savepoint, so that a failure leaves no part of the mail and a usable transaction.
+            with transaction.atomic(joined.alias):
+                _enqueue(clients.unconnected.get(), messages, joined)
+        elif waited_for := joined or atomic_connection():
+            log.info("Mail waits for the commit: the queue is not in that transaction's database")
+            waited_for.on_commit(functools.partial(self._queue_after_commit, messages))
+        else:
+            _enqueue(clients.get_client(), messages)
+
+    def _queue_after_commit(self, messages: _Messages) -> None:
+        with self._reporting():
+            _enqueue(clients.get_client(), messages)
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (ReachError, ImproperlyConfigured, DatabaseError) as error:
+            if not self.fail_silently:
+                raise
+            # Not an error: Django mails those to the admins, through this backend.
+            cause = type(error).__name__ if isinstance(error, DatabaseError) else error
+            log.warning("Mail was not queued. %s", cause)
+
+
+def _mail_provider(config: dict[str, Any]) -> str:
+    if chosen := getattr(settings, "REACH_EMAIL_PROVIDER", None):
+        return str(chosen)
+    names = [str(each["name"]) for each in config["providers"] if each["type"] == "smtp"]
+    if len(names) != 1:
+        raise ImproperlyConfigured(
+            "Set REACH_EMAIL_PROVIDER to the name of the provider for Django's mail. "
+            f"The smtp providers are: {', '.join(names) or 'none'}."
+        )
+    return names[0]
+
+
+def _make_joinable(connection: Any) -> bool:
+    """See to the tables and the worker. False if the tables must wait for the commit."""
+    if clients.connected.is_open or connection.vendor != "sqlite":
+        clients.get_client()
+        return True
+    if _QUEUE_TABLE not in connection.introspection.table_names():
+        if not connection.in_atomic_block:
+            raise ImproperlyConfigured("The queue has no tables yet. Run `reach db upgrade`.")
+        return False
+    if connection.in_atomic_block:
+        connection.on_commit(clients.get_client, robust=True)
+    return True
+
+
+def _enqueue(client: Reach, messages: _Messages, connection: Any = None) -> None:
+    for result in client.enqueue_many(messages, connection=connection).unwrap():
+        result.unwrap()

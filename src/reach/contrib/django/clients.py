@@ -1,0 +1,82 @@
+"""The process's clients, made from Django's settings on first use."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+
+from reach.contrib.django.databases import holds_sqlite_transaction, queue_connections
+from reach.model import stand_in
+from reach.model.errors import ReachError
+from reach.model.result import Result
+from reach.sync import Reach
+
+
+class _Shared:
+    def __init__(self, init: Callable[[Reach], Result[None]]) -> None:
+        self._init = init
+        self._client: Reach | None = None
+        self._stand_in: object = None
+        self._lock = threading.Lock()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    @property
+    def is_open(self) -> bool:
+        return self._client is not None and self._stand_in is stand_in.active
+
+    def get(self) -> Reach:
+        with self._lock:
+            if self._client is None or not self.is_open:
+                self.close()
+                source = getattr(settings, "REACH_CONFIG", None) or os.getenv("REACH_CONFIG")
+                client = Reach(source or "reach.toml")
+                self._init(client).unwrap()
+                self._client, self._stand_in = client, stand_in.active
+            return self._client
+
+    def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            client.close()
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+
+# A full `init` writes, so on SQLite it would wait for the very transaction that is sending mail.
+# What happens inside a transaction therefore has a client that never connects by itself.
+unconnected = _Shared(Reach._init_untouched)
+connected = _Shared(Reach.init)
+
+
+def read_config() -> dict[str, Any]:
+    try:
+        return unconnected.get().config
+    except ReachError as error:
+        raise ImproperlyConfigured(f"REACH_CONFIG: {error.message}") from None
+
+
+def get_client() -> Reach:
+    """The process's initialised client. The first call starts its worker, if that is enabled."""
+    if not connected.is_open:
+        joined = queue_connections(read_config()["database"])
+        if any(map(holds_sqlite_transaction, joined)):
+            raise ImproperlyConfigured(
+                "On SQLite, the first get_client() cannot be inside atomic(), whose lock it "
+                "would wait for. Call it once before, for example at the end of wsgi.py."
+            )
+    return connected.get()
+
+
+def _on_setting_changed(setting: str, **_: object) -> None:
+    if setting == "REACH_CONFIG":
+        connected.close()
+        unconnected.close()
+
+
+setting_changed.connect(_on_setting_changed)

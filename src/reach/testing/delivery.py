@@ -1,0 +1,117 @@
+"""What stands in for a provider: it checks as the real one does, and sends nothing."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+from reach.model.message import Message
+from reach.model.outcome import Accepted, Indeterminate, NotSent, Outcome, Refused
+
+FailureKind: TypeAlias = Literal[
+    "unreachable",
+    "bad_recipient",
+    "throttled",
+    "rejected",
+    "redirect",
+    "server_error",
+    "timeout",
+    "connection_lost",
+    "exception",
+    "crash_before_sending",
+    "crash_while_sending",
+]
+
+CRASHES = ("crash_before_sending", "crash_while_sending")
+OUTCOMES: dict[str | None, Outcome] = {
+    "unreachable": NotSent("unreachable"),
+    "bad_recipient": NotSent("bad_recipient", permanent=True),
+    "throttled": Refused("throttled"),
+    "rejected": Refused("rejected", permanent=True),
+    "redirect": Indeterminate("redirect", permanent=True),
+    "server_error": Indeterminate("server_error"),
+    "timeout": Indeterminate("timeout"),
+    "connection_lost": Indeterminate("connection_lost"),
+    "exception": Indeterminate("exception"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """One attempt. `delivery_id` is the queue id, and so the idempotency key."""
+
+    message: Message
+    delivery_id: str
+    failure: FailureKind | None
+
+
+@dataclass(slots=True)
+class Fault:
+    how: FailureKind
+    provider: str | None
+    to: str | None = field(repr=False)
+    times: int | None
+    retry_after_ms: int | None
+
+    def strikes(self, message: Message, immediate: bool) -> bool:
+        return (
+            self.times != 0
+            and self.provider in (None, message.provider)
+            and self.to in (None, message.to)
+            and not (immediate and self.how in CRASHES)  # an immediate send has no lease
+        )
+
+
+@dataclass(slots=True)
+class Script:
+    """The faults to come and the attempts so far, shared by all of a test's clients."""
+
+    faults: list[Fault] = field(default_factory=list)
+    deliveries: list[Delivery] = field(default_factory=list)
+    abandoned_leases: int = 0
+
+    def play(self, message: Message, delivery_id: str, fault: Fault | None) -> Outcome:
+        self.deliveries.append(Delivery(message, delivery_id, fault.how if fault else None))
+        if fault is None:
+            return Accepted(f"sandbox-{delivery_id}")
+        if fault.times is not None:
+            fault.times -= 1
+        if fault.how in CRASHES:
+            self.abandoned_leases += 1
+            # The attempt ends with no result written and no more renewals, as in a killed worker.
+            raise asyncio.CancelledError
+        outcome = OUTCOMES[fault.how]
+        if isinstance(outcome, Refused | Indeterminate):
+            return replace(outcome, retry_after_ms=fault.retry_after_ms)
+        return outcome
+
+
+class CapturingProvider:
+    def __init__(self, channel: Any, script: Script) -> None:
+        self._channel, self._script = channel, script
+        self._real = channel.provider
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    async def prepare(self, message: Message, delivery_id: str) -> "_Transmission | Outcome":
+        immediate = self._channel.immediate_sends > 0
+        fault = next((f for f in self._script.faults if f.strikes(message, immediate)), None)
+        transmission = _Transmission(lambda: self._script.play(message, delivery_id, fault))
+        if fault and fault.how in ("unreachable", "bad_recipient", "crash_before_sending"):
+            return transmission.play()
+        return transmission
+
+    async def check(self) -> None:
+        return None
+
+
+@dataclass(slots=True)
+class _Transmission:
+    play: Callable[[], Outcome]
+
+    async def transmit(self, seconds_left: float) -> Outcome:
+        return self.play()
+
+    def release(self) -> None:
+        pass

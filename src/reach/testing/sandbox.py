@@ -1,0 +1,116 @@
+"""The real queue and worker, with delivery and time in a test's hands."""
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+import reach
+from reach.model import stand_in
+from reach.model.clock import MILLISECOND, Clock, from_millis
+from reach.model.message import Message
+from reach.testing.delivery import CapturingProvider, Delivery, FailureKind, Fault, Script
+
+if TYPE_CHECKING:
+    from reach.client import AsyncReach
+
+
+class _Takeover:
+    def __init__(self, database: str, clock: Clock, script: Script) -> None:
+        self.clock = clock
+        self._database, self._script = database, script
+
+    def adapt(self, config: Any) -> Any:
+        # One at a time, so that captures and faults come in the queue's order.
+        providers = tuple(each.model_copy(update={"concurrency": 1}) for each in config.providers)
+        database = reach.Config.model_validate({"database": self._database}).database
+        changes = {"database": database, "cache": None, "providers": providers}
+        return config.model_copy(update=changes)
+
+    def replace_delivery(self, channel: Any) -> None:
+        channel.provider = CapturingProvider(channel, self._script)
+
+
+class Sandbox:
+    """While it is entered, every client in the process uses its queue, clock and delivery."""
+
+    def __init__(self, config: Any, database: str) -> None:
+        self.clock = Clock(at=datetime.now(UTC))
+        self.client = reach.Reach(config)
+        self._config = config
+        self._script = Script()
+        self._takeover = _Takeover(database, self.clock, self._script)
+
+    def __enter__(self) -> Self:
+        self._outer, stand_in.active = stand_in.active, self._takeover
+        try:
+            self.client.init().unwrap()
+        except BaseException:
+            stand_in.active = self._outer
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self.client.close()
+        finally:
+            stand_in.active = self._outer
+
+    def async_client(self) -> "AsyncReach":
+        """A client to open with `async with`, on the test's own event loop."""
+        return reach.AsyncReach(self._config)
+
+    @property
+    def sent(self) -> list[Message]:
+        """The messages that were accepted, in order."""
+        return [each.message for each in self.deliveries if each.failure is None]
+
+    @property
+    def deliveries(self) -> list[Delivery]:
+        """Every attempt, failed ones included."""
+        return list(self._script.deliveries)
+
+    @property
+    def now(self) -> datetime:
+        return from_millis(self.clock.now_ms())
+
+    def fail(
+        self,
+        how: FailureKind,
+        *,
+        provider: str | None = None,
+        to: str | None = None,
+        times: int | None = 1,
+        retry_after: timedelta | None = None,
+    ) -> None:
+        """Fail the next `times` matching attempts; with None, all of them until `recover`."""
+        if how not in get_args(FailureKind):
+            raise ValueError(f"No failure is named {how!r}. Use one of {get_args(FailureKind)}.")
+        names = [each["name"] for each in self.client.config["providers"]]
+        if provider is not None and provider not in names:
+            raise ValueError(f"No provider is named {provider!r}. Use one of {names}.")
+        if times is not None and times < 1:
+            raise ValueError("`times` is at least 1, or None for every time.")
+        retry_after_ms = None if retry_after is None else retry_after // MILLISECOND
+        self._script.faults.append(Fault(how, provider, to, times, retry_after_ms))
+
+    def recover(self) -> None:
+        """Forget the failures that are still to come."""
+        self._script.faults.clear()
+
+    def drain(self, client: "reach.Reach | None" = None) -> dict[str, int]:
+        """Deliver what is due, and count the outcomes that occurred. `client` gets the events.
+
+        After a crash it moves the clock to the end of the lease, and recovers the message.
+        """
+        client = client or self.client
+        counts = Counter(client.worker.drain().unwrap())
+        while self._script.abandoned_leases:
+            self._script.abandoned_leases = 0
+            self.clock.advance(client.config["worker"]["lease_ms"] * MILLISECOND)
+            counts.update(client.worker.drain().unwrap())
+        return dict(+counts)
+
+    def advance(self, span: timedelta) -> dict[str, int]:
+        """Move the clock forward, then `drain`."""
+        self.clock.advance(span)
+        return self.drain()
