@@ -12,6 +12,7 @@ Answer = TypeVar("Answer")
 
 MAX_GROUP_ITEMS = 1000
 MAX_GROUP_BYTES = 2 * 1024 * 1024
+_CROWD = 32
 
 
 class GroupCommit(Generic[Item, Answer]):
@@ -37,10 +38,15 @@ class GroupCommit(Generic[Item, Answer]):
 
     async def _write_all(self) -> None:
         group: list[tuple[Item, asyncio.Future[Answer]]] = []
+        # A crowd that moves as one leaves the database and this process idle in turn. In two
+        # halves, each prepares its next items while the other's are committed.
+        crowded = len(self._waiting) >= _CROWD
+        most = min(len(self._waiting) // 2, MAX_GROUP_ITEMS) if crowded else MAX_GROUP_ITEMS
         try:
             while self._waiting:
-                if group := self._next_group():
+                if group := self._next_group(most):
                     await self._commit(group)
+                most = MAX_GROUP_ITEMS
         except asyncio.CancelledError:
             cut_off = closed_meanwhile(in_doubt=True)
             _fail([future for _, future in group] + [item[1] for item in self._waiting], cut_off)
@@ -49,10 +55,10 @@ class GroupCommit(Generic[Item, Answer]):
         finally:
             self._writer = None
 
-    def _next_group(self) -> list[tuple[Item, asyncio.Future[Answer]]]:
+    def _next_group(self, most: int) -> list[tuple[Item, asyncio.Future[Answer]]]:
         group: list[tuple[Item, asyncio.Future[Answer]]] = []
         room = MAX_GROUP_BYTES
-        while self._waiting and len(group) < MAX_GROUP_ITEMS:
+        while self._waiting and len(group) < most:
             room -= self._waiting[0][2]
             if room < 0 and group:
                 break
