@@ -22,7 +22,7 @@ _SUPPRESS_EMBEDS = 4
 _CODES = Codes("discord", {"The webhook is wrong or removed. Make a new one.": (10015, 50027)})
 # A URL is passed over, since a backslash inside it would become part of the link.
 _MARKDOWN = re.compile(
-    r"""(?P<url>https?://[^\s<>\[\]\\*|`]+)
+    r"""(?P<url>\bhttps?://[^\s<>\[\]\\*|`]+)
       | (?P<indent>^[ \t]*(?:(?=[-+#>])|[0-9]+(?=\.[ ])))?(?P<mark>(?(indent).|[\\*_~|`\[\]<]))""",
     re.MULTILINE | re.VERBOSE,
 )
