@@ -58,12 +58,12 @@ def crowded_table(lab):
             crowd(empty, 50, 50, 0)  # so that both have full pages to list
             drains, listings = {empty: [], crowded: []}, {empty: [], crowded: []}
             order = [empty, crowded]
-            for _ in range(lab.pairs):
+            for _ in range(1 + lab.pairs):
                 for database in order:
                     with lab.job(database, lab.scaled(5000)) as (job, receiver):
                         drains[database].append(drain_trial("reach", job, receiver, database))
                         listings[database].append(
-                            call_trial("reach.list_queue", replace(job, count=200))
+                            call_trial("reach.list_queue", replace(job, count=400))
                         )
                 order.reverse()
             yield kind, *_compare(*drains.values()), *_compare(*listings.values(), calls=3)
@@ -71,6 +71,8 @@ def crowded_table(lab):
 
 
 def _compare(empty, crowded, calls=1):
+    # The first round runs while the server is still writing out the million rows.
+    empty, crowded = empty[1:], crowded[1:]
     ratio = statistics.median(b.value / a.value for a, b in zip(empty, crowded, strict=True))
     rates = (f"{median_figure(figures).value * calls:,.0f}/s" for figures in (empty, crowded))
     return *rates, f"**{ratio:.2f}×**"

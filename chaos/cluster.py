@@ -144,7 +144,7 @@ class Cluster:
             self._expect_exit("a producer", process)
 
     def hasten_scan_lock(self):
-        """A dead or paused holder keeps the lock for minutes. The run has it expire sooner."""
+        """Others wait seconds before they scan past a dead or paused holder. The run does not."""
         with self.redis.client() as client:
             client.pexpire(LOCK_NAME, 300, lt=True)
 
