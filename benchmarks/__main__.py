@@ -3,11 +3,11 @@
 import argparse
 import itertools
 
-from benchmarks import races, scale
+from benchmarks import bulk, races, scale
 from benchmarks.lab import Lab
 
 # Each gives its header and then its rows.
-TABLES = scale.TABLES
+TABLES = scale.TABLES | bulk.TABLES
 
 
 def print_table(rows):

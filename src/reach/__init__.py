@@ -4,6 +4,7 @@ import importlib
 import logging
 from typing import TYPE_CHECKING, Any
 
+from reach.model.bulk import BulkReport
 from reach.model.clock import Clock
 from reach.model.entry import Attempt, Entry, Status
 from reach.model.errors import ErrorCode, ReachError
@@ -20,6 +21,7 @@ __all__ = [
     "AsyncReach",
     "Attachment",
     "Attempt",
+    "BulkReport",
     "Clock",
     "Config",
     "Entry",

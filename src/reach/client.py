@@ -2,13 +2,17 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from typing import Any, Self, Unpack
 
 from reach.admin import QueueAdmin
+from reach.bulk.announcement import Announcement
 from reach.config import Config, ConfigSource, load_config, snapshot
 from reach.diagnostics import SchemaAdmin, run_checks
 from reach.model import stand_in
+from reach.model.bulk import BULK_PRIORITY, BulkReport, Stage
 from reach.model.clock import Clock
 from reach.model.entry import Check, Entry
 from reach.model.errors import ErrorCode, ReachError, config_error
@@ -114,6 +118,47 @@ class AsyncReach:
     ) -> list[Result[SendResult]]:
         """Store each message, given as a dict of `enqueue`'s arguments. Each has its own result."""
         return await self._running().sender.enqueue_many(messages, connection)
+
+    @returns_result
+    async def enqueue_file(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        template: str,
+        batch: str | None = None,
+        to_column: str | None = None,
+        key_column: str | None = None,
+        encoding: str = "utf-8",
+        sheet: str | None = None,
+        priority: int = BULK_PRIORITY,
+        send_at: datetime | None = None,
+        skip_invalid: bool = False,
+        dry_run: bool = False,
+        confirm: Callable[[BulkReport], object] | None = None,
+        progress: Callable[[Stage, int, int | None], object] | None = None,
+    ) -> BulkReport:
+        """Check a CSV, TSV, XLSX or JSON Lines file, then store a message for each row.
+
+        Nobody is queued twice in one batch. `confirm` sees the check's report and can decline.
+        """
+        announcement = Announcement(
+            path=path,
+            template=template,
+            batch=batch,
+            to_column=to_column,
+            key_column=key_column,
+            encoding=encoding,
+            sheet=sheet,
+            priority=priority,
+            send_at=send_at,
+            skip_invalid=skip_invalid,
+            dry_run=dry_run,
+            confirm=confirm,
+            progress=progress,
+        )
+        runtime = self._running()
+        types = {provider.name: provider.type for provider in runtime.config.providers}
+        return await announcement.run(runtime.sender, runtime.store.intake, runtime.catalog, types)
 
     @returns_result
     async def preview(self, **fields: Unpack[EnqueueFields]) -> Message:

@@ -79,6 +79,7 @@ class Reach:
     send = _blocking(AsyncReach.send)
     enqueue = _blocking(AsyncReach.enqueue)
     enqueue_many = _blocking(AsyncReach.enqueue_many)
+    enqueue_file = _blocking(AsyncReach.enqueue_file)
     preview = _blocking(AsyncReach.preview)
     check = _blocking(AsyncReach.check)
     _init_untouched = _blocking(AsyncReach._init_untouched)

@@ -93,6 +93,22 @@ class Sender:
             if committing:
                 committing.cancel()
 
+    async def prepare(self, fields: Mapping[str, Any]) -> Submission:
+        """Check and render a message for the queue, storing nothing."""
+        submission = await self._composer.compose(fields)
+        self._hold_if_quiet(submission)
+        return submission
+
+    async def commit_all(self, rows: list[NewRow]) -> int:
+        """Store prepared rows, and count those that were not duplicates."""
+        answers = await self._queue().intake.add_all(rows)
+        for provider in {row.columns["provider"] for row in rows}:
+            self._wake(provider)
+        for answer in answers:
+            if isinstance(answer, BaseException):
+                raise answer
+        return sum(row.queue_id == answer for row, answer in zip(rows, answers, strict=True))
+
     async def finish_sends(self, seconds: float) -> None:
         """Give immediate sends that are under way the time to end."""
         for _ in range(int(seconds * 100)):
@@ -106,9 +122,7 @@ class Sender:
         return self._store
 
     async def _queued_row(self, fields: Mapping[str, Any]) -> NewRow:
-        submission = await self._composer.compose(fields)
-        self._hold_if_quiet(submission)
-        return queued_row(submission)
+        return queued_row(await self.prepare(fields))
 
     async def _chunks(self, messages: Iterable[Mapping[str, Any]]) -> AsyncIterator[_Chunk]:
         chunk: _Chunk = []

@@ -42,6 +42,10 @@ class NewRow:
     """An earlier try to insert it may have been committed."""
 
 
+def dedupe_hash(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
 def queued_row(submission: Submission) -> NewRow:
     columns = content_columns(submission.message)
     row = NewRow(new_queue_id(), columns, submission.size, submission.message.attachments)
@@ -63,7 +67,7 @@ def queued_row(submission: Submission) -> NewRow:
     if submission.sensitive:
         columns["is_sensitive"] = True
     if submission.dedupe_key is not None:
-        columns["dedupe_hash"] = hashlib.sha256(submission.dedupe_key.encode()).hexdigest()
+        columns["dedupe_hash"] = dedupe_hash(submission.dedupe_key)
     if submission.batch:
         columns["batch"] = submission.batch
     if submission.fallback:
@@ -111,6 +115,14 @@ class Intake:
         """Write in the caller's transaction, and leave the commit to the caller."""
         insert = functools.partial(self._insert, rows, announce=False)
         return await run_in_callers_transaction(self._database, connection, insert)
+
+    async def known(self, hashes: list[str]) -> list[str]:
+        """Those of the dedupe hashes that a stored row has."""
+        if not hashes:
+            return []
+        return await self._database.read(
+            lambda transaction: transaction.column(_select_by_dedupe_hash, hashes=hashes)
+        )
 
     async def close(self, seconds: float) -> None:
         await self._group.close(seconds)

@@ -1,0 +1,1 @@
+"""Announcements: one queued message for each row of a file."""

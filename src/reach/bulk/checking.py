@@ -1,0 +1,110 @@
+"""Renders each row of a file, and decides which of them are to be queued."""
+
+import asyncio
+from array import array
+from typing import Any
+
+from reach.bulk.columns import Columns, Layout, identity
+from reach.bulk.repeats import Repeats
+from reach.bulk.spool import Spool
+from reach.bulk.tables import Row
+from reach.model.bulk import BadRow, BulkReport
+from reach.model.errors import ReachError, invalid_argument
+from reach.model.message import Message
+from reach.sending.sender import Sender
+from reach.storage.intake import Intake, dedupe_hash, queued_row
+
+_MOST_BAD_ROWS = 1000
+_SAMPLES = 3
+
+
+class Check:
+    def __init__(
+        self, sender: Sender, intake: Intake, columns: Columns, shared: dict[str, Any], spool: Spool
+    ) -> None:
+        """`shared` has the arguments of `enqueue` that are the same for every row."""
+        self._sender, self._intake, self._columns = sender, intake, columns
+        self._shared, self._spool = shared, spool
+        self._batch: str = shared["batch"]
+        self._names: tuple[str, ...] | None = None
+        self._layout: Layout
+        self._repeats = Repeats()
+        self._bad_rows: list[BadRow] = []
+        self._samples: list[tuple[int, Message]] = []
+        self._known_lines = array("I")
+        self._invalid = self._last_line = 0
+        self.rows = 0
+        self.left_out = bytearray()
+
+    async def add(self, page: list[Row | BadRow], *, one_header: bool) -> None:
+        lines: dict[str, int] = {}
+        unkeyed: list[str] = []
+        for row in page:
+            self.rows += 1
+            if not self.rows % 100:
+                await asyncio.sleep(0)  # composing never suspends, and others need the loop
+            if isinstance(row, BadRow):
+                self._reject(row)
+                continue
+            line, names, cells = row
+            try:
+                if names != self._names:
+                    self._layout, self._names = self._columns.layout(names), names
+                fields, key = self._layout.fields(cells), self._layout.key(cells)
+                # Stored for good: another form would queue old batches again.
+                person = f"bulk\n{self._batch}\n{identity(str(fields['to']))}\n"
+                fields["dedupe_key"] = person + key
+                submission = await self._sender.prepare(fields | self._shared)
+            except ReachError as error:
+                if one_header and names != self._names:
+                    raise
+                cause = error.message.replace("a value in vars", "a column and a filled cell")
+                self._reject(BadRow(line, cause))
+                continue
+            new = queued_row(submission)
+            self._spool.add(line, new)
+            self._repeats.add(new.columns["dedupe_hash"], self._layout.fingerprint(cells), line)
+            lines.setdefault(new.columns["dedupe_hash"], line)
+            self._last_line = line
+            if key:
+                unkeyed.append(dedupe_hash(person))
+            if len(self._samples) < _SAMPLES:
+                self._samples.append((line, submission.message))
+        self._known_lines.extend(lines[known] for known in await self._intake.known(list(lines)))
+        if await self._intake.known(unkeyed):
+            raise invalid_argument(
+                f"The batch {self._batch!r} was queued without --key-column, so Reach cannot tell "
+                "which of these rows it holds. Queue the missing ones under another --batch."
+            )
+
+    def conclude(self) -> BulkReport:
+        self.left_out = left_out = bytearray(self._last_line + 1)
+        repeated = already_queued = 0
+        for line, first, identical in self._repeats.find():
+            left_out[line] = True
+            if identical:
+                repeated += 1
+            else:
+                advice = "Remove one, or name a column that tells them apart with --key-column."
+                cause = f"It repeats the recipient of line {first} with other values. {advice}"
+                self._reject(BadRow(line, cause))
+        samples = tuple(message for line, message in self._samples if not left_out[line])
+        for line in self._known_lines:
+            already_queued += not left_out[line]
+            left_out[line] = True
+        return BulkReport(
+            self._batch,
+            self.rows,
+            self._invalid,
+            repeated,
+            already_queued,
+            new=self.rows - self._invalid - repeated - already_queued,
+            bad_rows=tuple(sorted(self._bad_rows)[:_MOST_BAD_ROWS]),
+            samples=samples,
+        )
+
+    def _reject(self, row: BadRow) -> None:
+        self._invalid += 1
+        self._bad_rows.append(row)
+        if len(self._bad_rows) > 2 * _MOST_BAD_ROWS:
+            self._bad_rows = sorted(self._bad_rows, key=lambda bad: bad.line)[:_MOST_BAD_ROWS]

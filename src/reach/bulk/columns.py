@@ -1,0 +1,124 @@
+"""What each column is for: the recipient, a control or a variable."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from reach.bulk.tables import folded
+from reach.model.errors import invalid_argument
+from reach.model.template import Template
+
+_CONTROLS = ("timezone", "locale")
+_PHONE_NUMBER = re.compile(r"\+?[0-9 ().-]+")
+_PHONE_PUNCTUATION = str.maketrans("", "", "+ ().-")
+_USUAL_COLUMN = {"smtp": "email", "twilio": "phone", "aliyun-sms": "phone"}
+
+
+class Columns:
+    """The caller's and the template's wishes, to be matched with a header."""
+
+    def __init__(
+        self, template: Template, provider_type: str, to_column: str | None, key_column: str | None
+    ) -> None:
+        self.recipient_names = (folded(to_column),) if to_column else ("to", "email", "phone")
+        self._usual = _USUAL_COLUMN.get(provider_type)
+        self._key_column = key_column
+        self._spellings: dict[str, list[str]] = {}
+        for name in dict.fromkeys(_variable_names(template)):
+            self._spellings.setdefault(folded(name), []).append(name)
+
+    def layout(self, names: tuple[str, ...]) -> "Layout":
+        positions: dict[str, int] = {}
+        for position, name in enumerate(map(folded, names)):
+            if name and (first := positions.setdefault(name, position)) != position:
+                raise invalid_argument(
+                    f"Columns {first + 1} and {position + 1} have the same name. Rename one."
+                )
+        recipient = self._recipient([name for name in self.recipient_names if name in positions])
+        key = positions.get(folded(self._key_column)) if self._key_column else None
+        if self._key_column and key is None:
+            raise invalid_argument(f"There is no column {self._key_column!r} for --key-column.")
+        controls = [(name, positions[name]) for name in _CONTROLS if name in positions]
+        variables = [
+            (spelling, position)
+            for name, position in sorted(positions.items())
+            if name in self._spellings or name not in (recipient, *_CONTROLS)
+            for spelling in self._spellings.get(name, [names[position].strip()])
+        ]
+        others = [(name, at) for name, at in sorted(positions.items()) if name != recipient]
+        return Layout(positions[recipient], key, controls, variables, others)
+
+    def _recipient(self, present: list[str]) -> str:
+        if not present:
+            raise invalid_argument(f"There is no column {' or '.join(self.recipient_names)}.")
+        if len(present) == 1 or present[0] == "to":
+            return present[0]
+        if self._usual is None:
+            raise invalid_argument("There are columns email and phone. Choose with --to-column.")
+        return self._usual
+
+
+class Layout:
+    """Where the parts of a message are among a row's cells."""
+
+    def __init__(
+        self,
+        recipient: int,
+        key: int | None,
+        controls: list[tuple[str, int]],
+        variables: list[tuple[str, int]],
+        others: list[tuple[str, int]],
+    ) -> None:
+        self._recipient, self._key = recipient, key
+        self._controls, self._variables, self._others = controls, variables, others
+
+    def fields(self, cells: list[Any]) -> dict[str, Any]:
+        """Arguments for `enqueue`. An empty cell gives no value."""
+        to = cells[self._recipient]
+        if to == "":
+            raise invalid_argument("The recipient is empty.")
+        fields = {
+            "to": str(to) if type(to) is int else to,
+            "vars": {name: cells[at] for name, at in self._variables if cells[at] != ""},
+        }
+        for name, position in self._controls:
+            if cells[position] != "":
+                fields[name] = cells[position]
+        return fields
+
+    def key(self, cells: list[Any]) -> str:
+        if self._key is None:
+            return ""
+        if cells[self._key] == "":
+            raise invalid_argument("The cell in the key column is empty.")
+        return str(cells[self._key])
+
+    def fingerprint(self, cells: list[Any]) -> int:
+        """Equal for rows with the same values. It holds within this process only."""
+        return hash(tuple([(name, str(cells[at])) for name, at in self._others if cells[at] != ""]))
+
+
+def identity(recipient: str) -> str:
+    """The same for every spelling of one address or phone number. It is never sent to."""
+    if "@" in recipient:
+        return recipient.rpartition("<")[2].removesuffix(">").lower()
+    if _PHONE_NUMBER.fullmatch(recipient):
+        # A leading minus is part of a chat's id.
+        return "-" * recipient.startswith("-") + recipient.translate(_PHONE_PUNCTUATION)
+    return recipient
+
+
+def _variable_names(template: Template) -> Iterator[str]:
+    for text in _texts(template.model_dump(exclude={"attachments"})):
+        yield from re.findall(r"\{([^{}\s]+)\}", text)
+        if template.engine == "jinja":
+            for code in re.findall(r"\{\{.*?\}\}|\{%.*?%\}", text, re.DOTALL):
+                yield from re.findall(r"""(?<![\w.|"'])\w+""", code)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

@@ -1,0 +1,51 @@
+"""Keeps rendered rows on disk between the check and the queueing.
+
+So memory stays flat, and what was checked is what is queued, whatever happens to the file.
+"""
+
+import marshal
+from collections.abc import Iterator
+from typing import IO, Any
+
+from reach.model.errors import config_error
+from reach.storage.group_commit import MAX_GROUP_BYTES, MAX_GROUP_ITEMS
+from reach.storage.intake import NewRow
+
+
+class Spool:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._lengths: list[int] = []
+        self._chunk: list[tuple[int, dict[str, Any], int, int | None]] = []
+        self._chunk_bytes = 0
+        self._example: NewRow | None = None
+
+    def add(self, line: int, row: NewRow) -> None:
+        self._example = row  # for the attachments, which are the template's
+        self._chunk.append((line, row.columns, row.size, row.expires_in_ms))
+        self._chunk_bytes += row.size
+        if len(self._chunk) >= MAX_GROUP_ITEMS or self._chunk_bytes >= MAX_GROUP_BYTES:
+            self._flush()
+
+    def chunks(self, left_out: bytearray) -> Iterator[list[NewRow]]:
+        """A commit's worth at a time, without the rows whose line is marked in `left_out`."""
+        self._flush()
+        self._file.seek(0)
+        files = self._example.files if self._example else ()
+        for length in self._lengths:
+            yield [
+                NewRow(columns["queue_id"], columns, size, files, expires_in_ms)
+                for line, columns, size, expires_in_ms in marshal.loads(self._file.read(length))
+                if not left_out[line]
+            ]
+
+    def _flush(self) -> None:
+        try:
+            self._lengths.append(self._file.write(marshal.dumps(self._chunk)))
+            self._file.flush()
+        except OSError as error:
+            raise config_error(
+                f"Cannot keep the rendered messages in the temporary directory: {error.strerror}. "
+                "Make room there, or set TMPDIR."
+            ) from None
+        self._chunk, self._chunk_bytes = [], 0

@@ -1,0 +1,65 @@
+"""What the readers of every format share: rows, and finding the header."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from reach.model.bulk import BadRow
+from reach.model.errors import ReachError, invalid_argument
+
+Row: TypeAlias = tuple[int, tuple[str, ...], list[Any]]
+"""The line, the columns' names, and a value for each. An empty cell is the empty string."""
+Record: TypeAlias = tuple[int, list[str]]
+
+HEADER_SEARCH_LINES = 100
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def filled(cells: Sequence[str]) -> int:
+    return len(cells) - cells.count("")
+
+
+def find_header(records: Iterable[Record | BadRow], wanted: Collection[str]) -> Record | None:
+    """The first record that names a recipient column. Whatever is above it is a title."""
+    alone = None  # either the header of a single column, or a title such as "Email"
+    for record in records:
+        if isinstance(record, BadRow):
+            continue
+        if any(folded(cell) in wanted for cell in record[1]):
+            if filled(record[1]) > 1:
+                return record
+            alone = record
+        elif alone and any(record[1]):
+            break
+    return alone
+
+
+def no_header(wanted: Collection[str], more: str = "") -> ReachError:
+    return invalid_argument(
+        f"No header in the first {HEADER_SEARCH_LINES} lines has a column named "
+        f"{' or '.join(map(repr, wanted))}. Add one, or name the recipients' column with "
+        f"--to-column.{more}"
+    )
+
+
+def rows_below(header: Record, records: Iterable[Record | BadRow]) -> Iterator[Row | BadRow]:
+    header_line, titles = header
+    width = max(position for position, title in enumerate(titles, 1) if title)
+    names = tuple(titles[:width])
+    for record in records:
+        if isinstance(record, BadRow):
+            if record.line > header_line:
+                yield record
+            continue
+        line, cells = record
+        if line <= header_line or not any(cells) or cells == titles:
+            continue
+        if len(cells) != width:
+            if any(cells[width:]):
+                advice = "Name every column, and quote a cell that holds the separator."
+                yield BadRow(line, f"It has more cells than the header's {width}. {advice}")
+                continue
+            cells = cells[:width] + [""] * (width - len(cells))
+        yield line, names, cells

@@ -1,0 +1,159 @@
+"""`reach bulk`."""
+
+import dataclasses
+import shlex
+import sys
+from datetime import datetime
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+from reach.cli.options import DEFAULT_CONFIG, AsJson, ConfigPath, read_moment
+from reach.cli.output import counted, hint, say, say_lines, show_fields, show_json, styled
+from reach.cli.session import session
+from reach.model.bulk import BULK_PRIORITY, BulkReport, Stage
+from reach.model.errors import invalid_argument
+
+_BAD_ROWS_SHOWN = 100
+
+
+def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, **more)
+
+
+def bulk(
+    file: Annotated[str, typer.Argument(help="A CSV, TSV, XLSX or JSON Lines file.")],
+    template: Annotated[str, _option("NAME", "The template to fill in for each row.")],
+    batch: Annotated[
+        str | None, _option("NAME", "Nobody is queued twice in it. Default: TEMPLATE:FILE.")
+    ] = None,
+    to_column: Annotated[
+        str | None, _option("NAME", "The recipients' column, if not to, email or phone.")
+    ] = None,
+    key_column: Annotated[
+        str | None, _option("NAME", "What tells apart several rows for one recipient.")
+    ] = None,
+    encoding: Annotated[str, _option("NAME", "Such as cp1252, gb18030 or utf-16.")] = "utf-8",
+    sheet: Annotated[str | None, _option("NAME", "The workbook's sheet.")] = None,
+    priority: Annotated[int, _option("N", "Higher goes first; other mail has 0.")] = BULK_PRIORITY,
+    send_at: Annotated[
+        datetime | None,
+        _option("TIME", "Not before this: 2027-01-05T09:00+08:00.", parser=read_moment),
+    ] = None,
+    skip_invalid: Annotated[
+        bool, _option("", "Go on without the bad rows.", "--skip-invalid")
+    ] = False,
+    dry_run: Annotated[
+        bool, _option("", "Show counts and the first messages; queue nothing.", "--dry-run")
+    ] = False,
+    yes: Annotated[bool, _option("", "Queue without asking.", "--yes", "-y")] = False,
+    config: ConfigPath = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Queue one message for each row of a spreadsheet."""
+    bar = _ProgressBar()
+
+    def confirm(report: BulkReport) -> bool:
+        bar.close()
+        if report.invalid and not skip_invalid:
+            return False
+        return yes or _ask(report)
+
+    with session(config, as_json) as client:
+        try:
+            report = client.enqueue_file(
+                file,
+                template=template,
+                batch=batch,
+                to_column=to_column,
+                key_column=key_column,
+                encoding=encoding,
+                sheet=sheet,
+                priority=priority,
+                send_at=send_at,
+                skip_invalid=True,  # `confirm` decides, so that there is a report either way
+                dry_run=dry_run,
+                confirm=confirm,
+                progress=bar.show,
+            ).unwrap()
+        except KeyboardInterrupt:
+            hint("Interrupted. Run it again to queue the rest; nobody is queued twice.")
+            raise
+        finally:
+            bar.close()
+
+    refused = report.invalid and (not skip_invalid or report.invalid == report.rows)
+    if as_json:
+        show_json(dataclasses.replace(report, samples=report.samples if dry_run else ()))
+    else:
+        _show_outcome(report, dry_run)
+        if refused:
+            advice = "" if skip_invalid else ", or go on without them with --skip-invalid"
+            say(styled("Error:", "bold red"), f"Fix the bad rows{advice}.", stderr=True)
+    if refused or (report.new and not report.queued and not dry_run):
+        raise typer.Exit(1)
+
+
+class _ProgressBar:
+    """Drawn only on a terminal."""
+
+    def __init__(self) -> None:
+        from rich.progress import MofNCompleteColumn, Progress
+
+        console = Console(stderr=True)
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        self._bar = Progress(*columns, console=console, transient=True)
+        self._task = self._bar.add_task("")
+
+    def show(self, stage: Stage, done: int, total: int | None) -> None:
+        if self._bar.console.is_terminal:
+            self._bar.update(self._task, description=stage.title(), completed=done, total=total)
+            self._bar.start()
+
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+
+def _ask(report: BulkReport) -> bool:
+    _show_findings(report, stderr=True)
+    question = f"Queue {counted(report.new, 'message')} as batch {report.batch}? [y/N] "
+    typer.echo(question, nl=False, err=True)
+    if not (answer := sys.stdin.readline() if sys.stdin else ""):
+        typer.echo(err=True)
+        raise invalid_argument("Nothing was queued, as there is nobody to ask. Add --yes.")
+    return answer.strip().lower() in ("y", "yes")
+
+
+def _show_findings(report: BulkReport, *, stderr: bool) -> None:
+    lines = [f"Line {bad.line}: {bad.cause}" for bad in report.bad_rows[:_BAD_ROWS_SHOWN]]
+    if report.invalid > len(lines):
+        lines.append(f"... and {counted(report.invalid - len(lines), 'more bad row')}.")
+    lines.append(
+        f"{counted(report.rows, 'row')}: {report.new:,} new, {report.invalid:,} bad, "
+        f"{report.repeated:,} repeated, {report.already_queued:,} already queued."
+    )
+    if report.already_queued:
+        lines.append(
+            f"Left out {report.already_queued:,} already queued in batch {report.batch}. "
+            "To send again on purpose, give a new name with --batch."
+        )
+    for line in lines:
+        say(line, stderr=stderr)
+
+
+def _show_outcome(report: BulkReport, dry_run: bool) -> None:
+    for message in report.samples if dry_run else ():
+        show_fields([("To", message.to), ("Subject", message.subject)])
+        say_lines(f"{message.body or message.html or ''}\n")
+    _show_findings(report, stderr=False)
+    if dry_run:
+        say("This was a dry run. Nothing was queued.")
+    elif not report.queued:
+        say("Nothing was queued.")
+    else:
+        say(styled("Queued", "green"), f"{counted(report.queued, 'message')} in {report.batch}.")
+        batch = shlex.quote(report.batch)
+        hint(f"`reach worker` delivers them. Follow with: reach queue stats --batch {batch}")
+        hint(f"Withdraw those still pending with: reach queue cancel --batch {batch}")
