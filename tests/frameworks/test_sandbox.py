@@ -14,6 +14,7 @@ pytest_plugins = ["pytester"]
 def project(pytester, monkeypatch):
     monkeypatch.delenv("REACH_CONFIG", raising=False)
     pytester.makeconftest('pytest_plugins = ["reach.testing"]')
+    pytester.makeini("[pytest]\nasyncio_default_fixture_loop_scope = function")
     return pytester
 
 
@@ -32,7 +33,7 @@ def test_an_applications_tests_pass_and_touch_neither_its_services_nor_its_queue
         http_receiver.provider("hook"),
         http_receiver.provider("idempotent", idempotent=True),
         http_receiver.provider("trusted", trust_refusals=True),
-        http_receiver.provider("limited", rate_limit="1/min"),
+        http_receiver.provider("limited", rate_limit="1/m"),
     ]
     welcome = {"name": "welcome", "provider": "email", "subject": "Welcome, {name}", "body": "Hi"}
     night = {"enabled": True, "start": "22:00", "end": "08:00", "timezone": "UTC"}

@@ -21,7 +21,13 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
 ]
-SILENCED_SYSTEM_CHECKS = [f"admin.{code}" for code in ("E402", "E404", "E409", "W411")]
-TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
+SILENCED_SYSTEM_CHECKS = [f"admin.{code}" for code in ("E404", "E409", "W411")]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {"context_processors": ["django.contrib.auth.context_processors.auth"]},
+    }
+]
 STATIC_URL = "/static/"
 EMAIL_BACKEND = "reach.contrib.django.EmailBackend"

@@ -60,8 +60,7 @@ class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
             raise ImproperlyConfigured("REACH_CONFIG: queueing mail needs a `database`.")
         joined = next(filter(in_transaction, queue_connections(url)), None)
         if joined and _make_joinable(joined):
-            # A savepoint, so that a failure leaves no part of the mail and a usable transaction.
-            with transaction.atomic(joined.alias):
+            with _savepoint(joined):
                 _enqueue(clients.unconnected.get(), messages, joined)
         elif waited_for := joined or atomic_connection():
             log.info("Mail waits for the commit: the queue is not in that transaction's database")
@@ -109,6 +108,16 @@ def _make_joinable(connection: Any) -> bool:
     if connection.in_atomic_block:
         connection.on_commit(clients.get_client, robust=True)
     return True
+
+
+def _savepoint(connection: Any) -> Any:
+    """So that a failure leaves no part of the mail, and a transaction that can go on."""
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        # Managed by hand, it begins only at the first write. Releasing a savepoint would commit.
+        with connection.cursor() as cursor:
+            if not connection.connection.in_transaction:
+                cursor.execute("BEGIN IMMEDIATE")
+    return transaction.atomic(connection.alias)
 
 
 def _enqueue(client: Reach, messages: _Messages, connection: Any = None) -> None:
