@@ -57,7 +57,7 @@ class Announcement:
         columns = Columns(template, provider_type, self.to_column, self.key_column)
         with tempfile.TemporaryFile() as file:
             spool = Spool(file)
-            check = Check(sender, intake, columns, shared, spool)
+            check = Check(sender.series(template, shared), intake, columns, shared["batch"], spool)
             async for page in read_pages(path, self.encoding, self.sheet, columns.recipient_names):
                 await check.add(page, one_header=not is_json_lines(path))
                 await _call(self.progress, "checking", check.rows, None)

@@ -2,7 +2,6 @@
 
 import asyncio
 from array import array
-from typing import Any
 
 from reach.bulk.columns import Columns, Layout, identity
 from reach.bulk.repeats import Repeats
@@ -11,7 +10,7 @@ from reach.bulk.tables import Row
 from reach.model.bulk import BadRow, BulkReport
 from reach.model.errors import ReachError, invalid_argument
 from reach.model.message import Message
-from reach.sending.sender import Sender
+from reach.sending.series import Series
 from reach.storage.intake import Intake, dedupe_hash, queued_row
 
 _MOST_BAD_ROWS = 1000
@@ -20,12 +19,10 @@ _SAMPLES = 3
 
 class Check:
     def __init__(
-        self, sender: Sender, intake: Intake, columns: Columns, shared: dict[str, Any], spool: Spool
+        self, series: Series, intake: Intake, columns: Columns, batch: str, spool: Spool
     ) -> None:
-        """`shared` has the arguments of `enqueue` that are the same for every row."""
-        self._sender, self._intake, self._columns = sender, intake, columns
-        self._shared, self._spool = shared, spool
-        self._batch: str = shared["batch"]
+        self._series, self._intake, self._columns = series, intake, columns
+        self._batch, self._spool = batch, spool
         self._names: tuple[str, ...] | None = None
         self._layout: Layout
         self._repeats = Repeats()
@@ -54,7 +51,7 @@ class Check:
                 # Stored for good: another form would queue old batches again.
                 person = f"bulk\n{self._batch}\n{identity(str(fields['to']))}\n"
                 fields["dedupe_key"] = person + key
-                submission = await self._sender.prepare(fields | self._shared)
+                submission = await self._series.prepare(fields)
             except ReachError as error:
                 if one_header and names != self._names:
                     raise

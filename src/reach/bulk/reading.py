@@ -11,7 +11,7 @@ from reach.bulk.workbooks import read_workbook
 from reach.model.bulk import BadRow
 from reach.model.errors import invalid_argument
 
-_PAGE_ROWS = 500
+_PAGE_ROWS = 1000
 
 
 async def read_pages(

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from reach.model.errors import config_error
-from reach.storage.group_commit import MAX_GROUP_BYTES, MAX_GROUP_ITEMS
+from reach.storage.group_commit import MAX_GROUP_BYTES
 from reach.storage.intake import NewRow
+
+_ROWS_PER_COMMIT = 5000  # each commit rewrites much of the index of dedupe keys
 
 
 class Spool:
@@ -24,7 +26,7 @@ class Spool:
         self._example = row  # for the attachments, which are the template's
         self._chunk.append((line, row.columns, row.size, row.expires_in_ms))
         self._chunk_bytes += row.size
-        if len(self._chunk) >= MAX_GROUP_ITEMS or self._chunk_bytes >= MAX_GROUP_BYTES:
+        if len(self._chunk) >= _ROWS_PER_COMMIT or self._chunk_bytes >= MAX_GROUP_BYTES:
             self._flush()
 
     def chunks(self, left_out: bytearray) -> Iterator[list[NewRow]]:

@@ -14,10 +14,12 @@ from reach.model.message import SendResult
 from reach.model.outcome import Accepted, Failure, Indeterminate, NotSent
 from reach.model.result import Err, Ok, Result, failure
 from reach.model.submission import Submission
+from reach.model.template import Template
 from reach.policy.quiet_hours import QuietHours
 from reach.policy.transitions import may_have_arrived
 from reach.providers.channel import Channel
 from reach.sending.composer import Composer
+from reach.sending.series import Series
 from reach.storage.group_commit import MAX_GROUP_BYTES, MAX_GROUP_ITEMS
 from reach.storage.intake import NewRow, queued_row, sent_row
 from reach.storage.store import Store
@@ -93,8 +95,11 @@ class Sender:
             if committing:
                 committing.cancel()
 
-    async def prepare(self, fields: Mapping[str, Any]) -> Submission:
-        """Check and render a message for the queue, storing nothing."""
+    def series(self, template: Template, shared: Mapping[str, Any]) -> Series:
+        """For checking and rendering many messages, to be stored later by `commit_all`."""
+        return Series(self._prepare, template, self._channels[template.provider], shared)
+
+    async def _prepare(self, fields: Mapping[str, Any]) -> Submission:
         submission = await self._composer.compose(fields)
         self._hold_if_quiet(submission)
         return submission
@@ -122,7 +127,7 @@ class Sender:
         return self._store
 
     async def _queued_row(self, fields: Mapping[str, Any]) -> NewRow:
-        return queued_row(await self.prepare(fields))
+        return queued_row(await self._prepare(fields))
 
     async def _chunks(self, messages: Iterable[Mapping[str, Any]]) -> AsyncIterator[_Chunk]:
         chunk: _Chunk = []

@@ -1,0 +1,112 @@
+import zipfile
+from datetime import datetime
+
+import openpyxl
+import pytest
+
+from reach.bulk.cell_formats import displayed
+
+
+def messages(result):
+    return [(message.to, message.body) for message in result.unwrap().samples]
+
+
+def test_an_export_has_two_valid_rows_and_line_3_is_named(check):
+    result = check(
+        "\ufeffemail,username\r\nmei@example.com,梅\r\nbroken,X\r\nbo@example.com,Bo\r\n"
+    )
+    assert messages(result) == [("mei@example.com", "Hi 梅"), ("bo@example.com", "Hi Bo")]
+    assert [bad.line for bad in result.data.bad_rows] == [3]
+    assert "broken" not in result.data.bad_rows[0].cause
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sep=;\nemail;username\na@example.com;007\n",
+        "To\tUSERNAME\ra@example.com\t007",
+        'Staff, spring\n\n Email , UserName ,,\n,,\n "a@example.com" , 007 ,,\n\n',
+        "Email\nemail,username\na@example.com,007\nemail,username\n",
+        "phone,email,username,note\n555,a@example.com,007\n",
+    ],
+)
+def test_a_file_is_read_as_people_save_it(check, text):
+    result = check(text)
+    assert (messages(result), result.data.rows) == ([("a@example.com", "Hi 007")], 1)
+
+
+def test_bad_rows_are_named_by_their_line_after_quoted_line_breaks(check):
+    rows = ['a@x.test,"A\nB",', ",C,", "d@x.test,,", "e@x.test,E,Mars", "f@x.test,F,,G"]
+    rows += ["g@x.test,\0,", "A@X.test,Other,"]
+    bad_rows = check("\n".join(["email,username,timezone", *rows])).data.bad_rows
+    assert [bad.line for bad in bad_rows] == [4, 5, 6, 7, 8, 9]
+    causes = ["recipient is empty", "userName", "IANA", "more cells", "NUL", "line 2"]
+    assert all(cause in bad.cause for cause, bad in zip(causes, bad_rows, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "cause"),
+    [
+        ("mail,username\na@x.test,A", "a.csv", "--to-column"),
+        ("email,username,UserName\na@x.test,A,B", "a.csv", "Columns 2 and 3"),
+        ('email,username\na@x.test,"A\nb@x.test,B\n', "a.csv", "Line 2: a quote"),
+        ('email,username\na@x.test,"A\nb@x.test,"B"\n', "a.csv", "Line 2: a quote"),
+        ("email,username\n", "a.csv", "no rows"),
+        ("email,username\n", "a.xlsx", "not an XLSX"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_refused_with_the_cause(check, text, name, cause):
+    assert cause in check(text, name).error.message
+
+
+@pytest.mark.parametrize("encoding", ["gb18030", "utf-16"])
+def test_another_encoding_must_be_named(client, write, encoding):
+    path = write("email,username\na@x.test,李雷\n", encoding=encoding)
+    assert "--encoding" in client.enqueue_file(path, template="news").error.message
+    result = client.enqueue_file(path, template="news", encoding=encoding)
+    assert messages(result) == [("a@x.test", "Hi 李雷")]
+
+
+def test_json_lines_keep_their_digits(check):
+    result = check('{"Email":"a@x.test","username":1.50}\n\n[1]\n{"username":"B"}\n', "a.jsonl")
+    assert messages(result) == [("a@x.test", "Hi 1.50")]
+    assert [bad.line for bad in result.data.bad_rows] == [3, 4]
+
+
+def test_a_workbook_is_read_as_displayed_from_the_chosen_sheet(client, tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "people.xlsx"
+    rows = [["Staff"], [], ["Email", "Username"], ["a@x.test", 7], ["b@x.test", "#N/A"]]
+    for row in [*rows, ["c@x.test", 8613800138000], ["d@x.test", 10**17]]:
+        book.active.append(row)
+    book.active["B4"].number_format = "000"
+    book.create_sheet("Old").append(["email"])
+    book.save(path)
+    assert "--sheet" in client.enqueue_file(path, template="news").error.message
+    result = client.enqueue_file(path, template="news", sheet="sheet", dry_run=True)
+    assert messages(result) == [("a@x.test", "Hi 007"), ("c@x.test", "Hi 8613800138000")]
+    assert [bad.line for bad in result.data.bad_rows] == [5, 7]
+
+
+def test_a_workbook_that_unpacks_out_of_proportion_is_refused(client, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", bytes(20_000_000))
+    assert "unpacks" in client.enqueue_file(path, template="news").error.message
+
+
+@pytest.mark.parametrize(
+    ("value", "pattern", "text"),
+    [
+        (1.5, "0.00", "1.50"),
+        (0.1 + 0.2, "General", "0.3"),
+        (1234.565, '"$"#,##0.00', "$1,234.57"),
+        (-5, "#,##0.00_);[Red]\\(#,##0.00\\)", "(5.00)"),
+        (12, "0.00\\ [$€-407]", "12.00 €"),
+        (0.125, "0.0%", "12.5%"),
+        (2025550123, "[<=9999999]###\\-####;\\(###\\)\\ ###\\-####", "(202) 555-0123"),
+        (datetime.fromisoformat("2027-01-05"), "mm-dd-yy", "2027-01-05"),
+        (datetime.fromisoformat("2027-01-05T14:03"), "d mmm yyyy h:mm AM/PM", "5 Jan 2027 2:03 PM"),
+        (datetime.fromisoformat("2027-01-05"), 'yyyy"年"m"月"d"日"', "2027年1月5日"),
+    ],
+)
+def test_a_cell_is_written_as_its_format_displays_it(value, pattern, text):
+    assert displayed(value, pattern) == text

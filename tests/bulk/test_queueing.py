@@ -1,0 +1,104 @@
+import contextlib
+import json
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from reach.cli import app
+
+HEADER = "email,username\n"
+
+
+def test_fixed_and_reordered_rows_queue_nobody_twice(make_client, settings, database, write):
+    client = make_client(settings | {"database": database.url})
+    path = write(HEADER + "a@x.test,A\nbroken,B\n A@x.test ,A\n")
+    assert "Line 3" in client.enqueue_file(path, template="news").error.message
+    assert client.queue.list().data == []
+    first = client.enqueue_file(path, template="news", skip_invalid=True).unwrap()
+    assert (first.queued, first.repeated, first.invalid) == (1, 1, 1)
+    write(HEADER + "b@x.test,B\nA@X.TEST,Ann\n")
+    seen = []
+    assert client.enqueue_file(path, template="news", confirm=seen.append).data.queued == 0
+    assert (seen[0].new, seen[0].already_queued) == (1, 1)
+    assert client.enqueue_file(path, template="news").data.queued == 1
+    assert client.queue.stats(batch="news:people").data["pending"] == 2
+    assert client.enqueue_file(path, template="news", batch="again").data.queued == 2
+
+
+def test_a_key_column_tells_a_recipients_rows_apart(client, write):
+    path = write("email,username,order\na@x.test,A,1\na@x.test,A,2\n")
+    options = {"template": "news", "key_column": "Order"}
+    assert client.enqueue_file(path, **options, batch="keyed").data.queued == 2
+    assert client.enqueue_file(path, **options, batch="keyed").data.already_queued == 2
+    assert client.enqueue_file(path, template="news", skip_invalid=True).data.queued == 1
+    assert "without --key-column" in client.enqueue_file(path, **options).error.message
+
+
+def test_what_was_confirmed_is_queued_though_the_file_changes(client, write):
+    path = write(HEADER + "a@x.test,A\n")
+    client.enqueue_file(path, template="news", confirm=lambda _: write(HEADER + "b@x.test,B\n"))
+    assert [entry.to_addr for entry in client.queue.list().data] == ["a@x.test"]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"html": "<b>{name}</b>", "extra": {"a": 1}, "sensitive": True, "expires_in": "1h"},
+        {"cc": "{name}@cc.test", "dedupe_key": "one", "priority": 9},
+        {"engine": "jinja", "body": "{{ Name | upper }}"},
+    ],
+)
+def test_each_row_is_stored_as_enqueue_would(make_client, settings, clock, write, tmp_path, more):
+    client = make_client(settings, clock=clock)
+    template = {"name": "t", "provider": "email", "subject": "S", "body": "Hi {name}"}
+    client.templates.save(template | {"locales": {"de": {"body": "Hallo"}}} | more).unwrap()
+    rows = [(f"{n}@x.test", f"n{n}", "de" * (n % 2), "Asia/Tokyo") for n in range(4)]
+    path = write("\n".join(map(",".join, [("to", "NAME", "Locale", "TimeZone"), *rows])))
+    client.enqueue_file(path, template="t", batch="b").unwrap()
+    for to, name, locale, zone in rows:
+        variables = {"Name" if "engine" in more else "name": name}
+        fields = {"locale": locale, "timezone": zone, "batch": "b", "dedupe_key": to}
+        client.enqueue(to=to, template="t", vars=variables, priority=-100, **fields).unwrap()
+    with contextlib.closing(sqlite3.connect(tmp_path / "queue.db")) as database:
+        database.row_factory = sqlite3.Row
+        stored = database.execute("SELECT * FROM hai_reach_send_log ORDER BY to_addr").fetchall()
+    stored = [dict(row) | {"id": 0, "queue_id": 0, "dedupe_hash": 0} for row in stored]
+    assert len(stored) == 8
+    assert stored[::2] == stored[1::2]
+
+
+@pytest.fixture
+def command(settings, write):
+    config = write(json.dumps(settings), "reach.json")
+    return lambda path: ["bulk", str(path), "--template", "news", "--config", str(config)]
+
+
+def test_the_command_checks_asks_and_says_what_it_left_out(command, write, client):
+    arguments = command(write(HEADER + "a@x.test,A\nbroken,B\n"))
+
+    def run(*more, status, answer=""):
+        result = CliRunner().invoke(app, [*arguments, *more], answer, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    assert "Line 3" in run("--yes", status=1)
+    assert "Hi A" in run("--skip-invalid", "--dry-run", status=0)
+    assert json.loads(run("--dry-run", "--json", status=1))["samples"][0]["body"] == "Hi A"
+    assert "Add --yes" in run("--skip-invalid", status=1)
+    run("--skip-invalid", answer="n\n", status=1)
+    assert client.queue.list().data == []
+    assert "Queued 1 message" in run("--skip-invalid", answer="y\n", status=0)
+    assert "Left out 1 already queued" in run("--skip-invalid", status=0)
+
+
+def test_a_run_after_a_kill_queues_the_rest(command, write, client, wait_until):
+    path = write(HEADER + "".join(f"{n}@x.test,N\n" for n in range(12_000)))
+    with subprocess.Popen([sys.executable, "-m", "reach", *command(path), "--yes"]) as process:
+        wait_until(lambda: client.queue.list(limit=1).data)
+        process.kill()
+    report = client.enqueue_file(path, template="news").unwrap()
+    assert report.already_queued >= 5000
+    assert client.queue.stats().data["pending"] == 12_000
