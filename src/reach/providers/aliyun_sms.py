@@ -6,10 +6,10 @@ import re
 import secrets
 import time
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import quote
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import Field
 from pydantic_core import to_json, to_jsonable_python
 from yarl import URL
 
@@ -26,6 +26,7 @@ from reach.providers.http import (
     code_reason,
     endpoint_url,
 )
+from reach.providers.service import Credential
 
 _ALGORITHM = "ACS3-HMAC-SHA256"
 _EMPTY_BODY_HASH = hashlib.sha256(b"").hexdigest()
@@ -57,23 +58,12 @@ _CODES_BY_HINT = {
 _PERMANENT = {code: hint for hint, codes in _CODES_BY_HINT.items() for code in codes.split()}
 
 
-def _one_word(secret: SecretStr) -> SecretStr:
-    """An empty one passes, so that `${TOKEN:}` can stand for no token."""
-    word = secret.get_secret_value().strip()
-    if secret and not re.fullmatch("[!-~]+", word):
-        raise ValueError("must be ASCII, without spaces or line breaks")
-    return SecretStr(word)
-
-
-_Credential = Annotated[SecretStr, AfterValidator(_one_word)]
-
-
 class AliyunSmsSettings(ProviderSettings):
-    access_key_id: _Credential = Field(min_length=1)
-    access_key_secret: _Credential = Field(min_length=1)
+    access_key_id: Credential = Field(min_length=1)
+    access_key_secret: Credential = Field(min_length=1)
     sign_name: str = Field(min_length=1)
     endpoint: Endpoint = SecretUrl("dysmsapi.aliyuncs.com")
-    security_token: _Credential | None = None
+    security_token: Credential | None = None
 
 
 class AliyunSmsProvider(HttpProvider[AliyunSmsSettings]):
