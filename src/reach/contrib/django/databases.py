@@ -41,7 +41,7 @@ def is_same_database(connection: Any, url: str) -> bool:
     if vendor != connection.vendor:
         return False
     if vendor == "sqlite":
-        return os.path.realpath(given["NAME"]) == os.path.realpath(url.partition(":///")[2])
+        return os.path.realpath(str(given["NAME"])) == os.path.realpath(url.partition(":///")[2])
     try:
         queue = urlsplit(url)
         ours = _place(vendor, queue.hostname, queue.port, unquote(queue.path[1:]))
