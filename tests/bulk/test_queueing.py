@@ -37,10 +37,11 @@ def test_a_key_column_tells_a_recipients_rows_apart(client, write):
     assert "without --key-column" in client.enqueue_file(path, **options).error.message
 
 
-def test_what_was_confirmed_is_queued_though_the_file_changes(client, write):
+def test_what_was_confirmed_is_queued_though_the_file_changes(client, write, smtp_receiver):
     path = write(HEADER + "a@x.test,A\n")
     client.enqueue_file(path, template="news", confirm=lambda _: write(HEADER + "b@x.test,B\n"))
-    assert [entry.to_addr for entry in client.queue.list().data] == ["a@x.test"]
+    assert client.worker.drain().data["sent"] == 1
+    assert [list(mail.recipients) for mail in smtp_receiver.mails] == [["a@x.test"]]
 
 
 @pytest.mark.parametrize(
