@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from reach.model.bulk import BulkReport
 from reach.model.clock import Clock
-from reach.model.entry import Attempt, Entry, Status
+from reach.model.entry import Attempt, Check, Entry, SchemaStatus, Status
 from reach.model.errors import ErrorCode, ReachError
-from reach.model.message import Attachment, SendResult
+from reach.model.message import Attachment, Message, Rendered, SendResult
+from reach.model.overview import Overview
 from reach.model.result import Err, Ok, Result
 
 if TYPE_CHECKING:
@@ -22,15 +23,20 @@ __all__ = [
     "Attachment",
     "Attempt",
     "BulkReport",
+    "Check",
     "Clock",
     "Config",
     "Entry",
     "Err",
     "ErrorCode",
+    "Message",
     "Ok",
+    "Overview",
     "Reach",
     "ReachError",
+    "Rendered",
     "Result",
+    "SchemaStatus",
     "SendResult",
     "Status",
     "Template",

@@ -5,7 +5,7 @@ import contextlib
 import queue
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from reach.model.calling_thread import calling_thread
@@ -13,9 +13,23 @@ from reach.model.calling_thread import calling_thread
 T = TypeVar("T")
 
 
+class _LastingExecutor(ThreadPoolExecutor):
+    """Python stops every pool when the main thread ends, though other threads may still send."""
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        try:
+            return super().submit(function, *args, **kwargs)
+        except RuntimeError:
+            future: Future[T] = Future()
+            job = (lambda: function(*args, **kwargs), future)
+            threading.Thread(target=_run_errand, args=job, daemon=True).start()
+            return future
+
+
 class BackgroundLoop:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
+        self._loop.set_default_executor(_LastingExecutor())
         self._calls: set[asyncio.Task[Any]] = set()
         self.thread = threading.Thread(target=self._serve, name="reach", daemon=True)
         self.thread.start()

@@ -17,7 +17,7 @@ from reach.model.clock import Clock
 from reach.model.entry import Check, Entry
 from reach.model.errors import ErrorCode, ReachError, config_error
 from reach.model.fields import EnqueueFields, SendFields
-from reach.model.message import Message, SendResult
+from reach.model.message import Message, Receipt, SendResult
 from reach.model.result import Result, returns_result
 from reach.runtime import Runtime
 from reach.sending.template_admin import TemplateAdmin
@@ -67,6 +67,7 @@ class AsyncReach:
         self._runtime: Runtime | None = None
         self._inherited: Runtime | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._closing: asyncio.Task[None] | None = None
         self._lifecycle = asyncio.Lock()
         self.queue = QueueAdmin(
             lambda: self._running().store, lambda wait: self._running().overview(wait)
@@ -106,16 +107,14 @@ class AsyncReach:
         return await self._running().sender.send(fields)
 
     @returns_result
-    async def enqueue(
-        self, *, connection: Any = None, **fields: Unpack[EnqueueFields]
-    ) -> SendResult:
+    async def enqueue(self, *, connection: Any = None, **fields: Unpack[EnqueueFields]) -> Receipt:
         """Store the message for a worker. With `connection`, it joins the caller's transaction."""
         return await self._running().sender.enqueue(fields, connection)
 
     @returns_result
     async def enqueue_many(
         self, messages: Iterable[Mapping[str, Any]], *, connection: Any = None
-    ) -> list[Result[SendResult]]:
+    ) -> list[Result[Receipt]]:
         """Store each message, given as a dict of `enqueue`'s arguments. Each has its own result."""
         return await self._running().sender.enqueue_many(messages, connection)
 
@@ -207,7 +206,7 @@ class AsyncReach:
     def _disown(self) -> Runtime | None:
         """In a forked child: set the parent's runtime aside, never to be used or closed."""
         self._runtime, self._inherited = None, self._runtime or self._inherited
-        self._lifecycle = asyncio.Lock()
+        self._lifecycle, self._closing = asyncio.Lock(), None
         return self._inherited
 
     @returns_result
@@ -224,10 +223,30 @@ class AsyncReach:
                 await self._open()
 
     async def _shut_down(self) -> None:
-        runtime, self._runtime, self._inherited = self._runtime, None, None
-        if runtime:
-            # Cancelling the caller must not leave half of it open.
-            await asyncio.shield(runtime.close())
+        if self._loop and self._loop.is_closed():  # nothing of it can be awaited any more
+            self._runtime = self._closing = None
+        if (self._runtime or self._closing) and self._loop is not asyncio.get_running_loop():
+            raise ReachError(
+                ErrorCode.NOT_INITIALIZED,
+                "This AsyncReach was initialised on another event loop. "
+                "Close it there, and make one for each loop.",
+            )
+        self._inherited = None
+        if self._runtime and not self._closing:
+            self._closing = asyncio.create_task(self._close(self._runtime))
+        if self._closing:
+            # Cancelling the caller must not leave half of it open: the next call waits for it.
+            await asyncio.shield(self._closing)
+
+    async def _close(self, runtime: Runtime) -> None:
+        try:
+            try:
+                await runtime.wind_down()  # `on_event` may still need the client
+            finally:
+                self._runtime = None
+                await runtime.close()
+        finally:
+            self._closing = None
 
     def _running(self) -> Runtime:
         if self._runtime is None:

@@ -42,6 +42,7 @@ class Runtime:
         self._resources = resources
         self._memory = memory or TemplatesInMemory(clock)
         self._quiet_hours = QuietHours(config.dnd)
+        self._events: Events | None = None
         self._store = self._open_store()
         self._scan_lock = ScanLock(config.cache.get_secret_value()) if config.cache else None
         if self._scan_lock:
@@ -94,6 +95,11 @@ class Runtime:
         resources = contextlib.AsyncExitStack()
         return Runtime(self.config, self._clock, self._on_event, resources, self._memory)
 
+    async def wind_down(self) -> None:
+        if self._events:
+            await self.supervisor.stop()
+            await self._events.flush()
+
     async def close(self) -> None:
         await self._resources.aclose()
 
@@ -110,7 +116,7 @@ class Runtime:
     def _open_store(self) -> Store | None:
         if self.config.database is None:
             return None
-        events = Events(self._on_event) if self._on_event else None
+        events = self._events = Events(self._on_event) if self._on_event else None
         if events:
             self._resources.push_async_callback(events.close)
         database = open_database(self.config.database.get_secret_value(), self._clock)

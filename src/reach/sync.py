@@ -93,7 +93,7 @@ class Reach:
         clock: Clock | None = None,
     ) -> None:
         self._client = AsyncReach(config, worker=worker, on_event=on_event, clock=clock)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a signal handler may call `close`
         self._loop: BackgroundLoop | None = None
         self._calls = 0
         self.queue = _Queue(self, "queue")
@@ -126,10 +126,10 @@ class Reach:
     ) -> T:
         """The thread runs while the client is open or a call is under way."""
         with self._lock:
-            loop = self._loop = self._loop or BackgroundLoop()
-            if threading.current_thread() is loop.thread:
+            if self._loop and threading.current_thread() is self._loop.thread:
                 raise RuntimeError("An async on_event cannot call Reach. Use a plain function.")
             self._calls += 1
+            loop = self._loop = self._loop or BackgroundLoop()
             _in_use.add(self)
         try:
             if (
@@ -142,7 +142,8 @@ class Reach:
         finally:
             with self._lock:
                 self._calls -= 1
-                if not (self._calls or self._client._is_open):
+                busy = self._calls or self._client._is_open or self._client._closing
+                if not busy and self._loop is loop:
                     self._loop = None
                     _in_use.discard(self)
                     loop.stop()
@@ -151,7 +152,7 @@ class Reach:
         # Finalisers would close, or unregister from epoll, the sockets that the parent still uses.
         for inherited in (self._loop, self._client._disown()):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
-        self._lock, self._loop, self._calls = threading.Lock(), None, 0
+        self._lock, self._loop, self._calls = threading.RLock(), None, 0
 
 
 _in_use: set[Reach] = set()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Required
 
 from typing_extensions import TypedDict
 
@@ -10,7 +10,7 @@ from reach.model.message import Attachment
 
 
 class SendFields(TypedDict, total=False):
-    to: str
+    to: Required[str]
     provider: str | None
     template: str | None
     vars: Mapping[str, Any] | None

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from reach.model.errors import invalid_argument
 
@@ -83,6 +83,18 @@ class SendResult:
     """The `dedupe_key` was known: `queue_id` is that of the earlier message."""
     refused: tuple[str, ...] = ()
     """Copies that the server turned down in an immediate send, as `cc_1_smtp_550`."""
+
+
+if TYPE_CHECKING:
+
+    @dataclass(frozen=True, slots=True)
+    class Receipt(SendResult):
+        """The result of `enqueue`, which always has a queue id."""
+
+        queue_id: str = ""
+
+else:
+    Receipt = SendResult
 
 
 @dataclass(frozen=True, slots=True)

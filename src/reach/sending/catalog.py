@@ -14,6 +14,7 @@ from reach.model.settings import MAX_NAME_LENGTH
 from reach.model.template import Template
 from reach.model.validation import describe_problems
 from reach.policy.rendering import check_template
+from reach.sending.limits import Meter
 from reach.storage.errors import StorageError
 from reach.storage.templates import TemplateTable
 
@@ -112,6 +113,11 @@ class Catalog:
                 f"Template {template.name!r} names the provider {template.provider!r}, "
                 "which is not configured.",
             )
+        meter = Meter()
+        for part in (template, *template.locales.values(), *(template.fallback or ())):
+            meter.mapping("extra", getattr(part, "extra", None) or {})
+        for file in template.attachments or ():
+            meter.attachment(file)
         check_template(template)
         return template
 

@@ -158,6 +158,8 @@ def _set_controls(submission: Submission, arguments: dict[str, Any], meter: Mete
     submission.timezone, submission.sensitive = given("timezone"), given("sensitive", False)
     submission.batch = given("batch")
     if "dedupe_key" in arguments:
+        if not arguments["dedupe_key"]:
+            raise invalid_argument("dedupe_key: the template's key is empty with these variables.")
         submission.dedupe_key = arguments["dedupe_key"]
         meter.text("dedupe_key", arguments["dedupe_key"])
     if "send_at" in arguments:

@@ -1,16 +1,14 @@
 """`send` and `enqueue`: through quiet hours to the provider or to the queue."""
 
 import asyncio
-import itertools
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from reach.model.calling_thread import calling_thread
 from reach.model.clock import Clock
 from reach.model.errors import ErrorCode, ReachError, invalid_argument, needs_database
 from reach.model.ids import new_queue_id
-from reach.model.message import SendResult
+from reach.model.message import Receipt, SendResult
 from reach.model.outcome import Accepted, Failure, Indeterminate, NotSent
 from reach.model.result import Err, Ok, Result, failure
 from reach.model.submission import Submission
@@ -18,6 +16,7 @@ from reach.model.template import Template
 from reach.policy.quiet_hours import QuietHours
 from reach.policy.transitions import may_have_arrived
 from reach.providers.channel import Channel
+from reach.sending.callers_iterable import read_on_calling_thread
 from reach.sending.composer import Composer
 from reach.sending.series import Series
 from reach.storage.group_commit import MAX_GROUP_BYTES, MAX_GROUP_ITEMS
@@ -66,7 +65,7 @@ class Sender:
             )
         return await self._commit(queued_row(submission))
 
-    async def enqueue(self, fields: Mapping[str, Any], connection: Any = None) -> SendResult:
+    async def enqueue(self, fields: Mapping[str, Any], connection: Any = None) -> Receipt:
         row = await self._queued_row(fields)
         if connection is None:
             return await self._commit(row)
@@ -75,11 +74,11 @@ class Sender:
 
     async def enqueue_many(
         self, messages: Iterable[Mapping[str, Any]], connection: Any = None
-    ) -> list[Result[SendResult]]:
+    ) -> list[Result[Receipt]]:
         self._queue()
         if isinstance(messages, Mapping | str) or not isinstance(messages, Iterable):
             raise invalid_argument("`enqueue_many` takes a list or other iterable of dicts.")
-        results: list[Result[SendResult]] = []
+        results: list[Result[Receipt]] = []
         committing = None  # one chunk is composed while the database commits the one before
         try:
             async for chunk in self._chunks(messages):
@@ -91,6 +90,11 @@ class Sender:
                 else:
                     results += await self._commit_chunk(chunk, connection)
             return results + await committing if committing else results
+        except Exception as error:
+            if connection is None:  # the caller's iterable raised: say how far it got
+                results += await committing if committing else []
+                error.add_note(f"enqueue_many has dealt with the first {len(results)} messages.")
+            raise
         finally:
             if committing:
                 committing.cancel()
@@ -132,7 +136,7 @@ class Sender:
     async def _chunks(self, messages: Iterable[Mapping[str, Any]]) -> AsyncIterator[_Chunk]:
         chunk: _Chunk = []
         size = 0
-        async for fields in _read_on_calling_thread(messages):
+        async for fields in read_on_calling_thread(messages):
             try:
                 row = await self._queued_row(fields)
             except ReachError as error:
@@ -154,7 +158,7 @@ class Sender:
             if (submission.send_at or 0) <= now:
                 submission.quiet_until = self._quiet_hours.release_at(now, submission.timezone)
 
-    async def _commit(self, row: NewRow) -> SendResult:
+    async def _commit(self, row: NewRow) -> Receipt:
         try:
             queue_id = await self._queue().intake.add(row)
         except ReachError as error:
@@ -162,7 +166,7 @@ class Sender:
         self._wake(row.columns["provider"])
         return _receipt(row, queue_id)
 
-    async def _commit_chunk(self, chunk: _Chunk, connection: Any) -> list[Result[SendResult]]:
+    async def _commit_chunk(self, chunk: _Chunk, connection: Any) -> list[Result[Receipt]]:
         intake, rows = self._queue().intake, [row for row in chunk if isinstance(row, NewRow)]
         answers: Iterable[str | BaseException]
         if connection is None:
@@ -203,27 +207,11 @@ class Sender:
             log.warning("A send through %s may be missing from the log. %s", channel.name, cause)
 
 
-async def _read_on_calling_thread(messages: Iterable[Any]) -> AsyncIterator[Any]:
-    """A generator may read from a cursor or an ORM that is bound to the caller's thread."""
-    submit = calling_thread.get()
-    if submit is None or isinstance(messages, list | tuple):
-        for fields in messages:
-            yield fields
-        return
-    # Copied, as a generator may fill one dict again and again.
-    copies = await asyncio.wrap_future(
-        submit(lambda: (dict(each) if isinstance(each, dict) else each for each in messages))
-    )
-    while page := await asyncio.wrap_future(submit(lambda: list(itertools.islice(copies, 50)))):
-        for fields in page:
-            yield fields
+def _receipt(row: NewRow, queue_id: str) -> Receipt:
+    return Receipt(True, None, True, queue_id, queue_id != row.queue_id)
 
 
-def _receipt(row: NewRow, queue_id: str) -> SendResult:
-    return SendResult(True, None, True, queue_id, queue_id != row.queue_id)
-
-
-def _result(row: NewRow, answer: str | BaseException) -> Result[SendResult]:
+def _result(row: NewRow, answer: str | BaseException) -> Result[Receipt]:
     if isinstance(answer, str):
         return Ok(_receipt(row, answer))
     if isinstance(answer, ReachError):

@@ -5,6 +5,7 @@ import inspect
 import logging
 import queue
 import threading
+import time
 from collections.abc import Awaitable, Callable
 
 from reach.model.entry import Entry, Status
@@ -25,6 +26,7 @@ class Events:
         self._backlog: queue.SimpleQueue[Entry | None] = queue.SimpleQueue()
         self._shedding = False
         self._abandoned = False
+        self._published = self._handled = 0
         self._thread = threading.Thread(target=self._serve, name="reach-events", daemon=True)
         self._thread.start()
 
@@ -34,19 +36,26 @@ class Events:
             room = MAX_BACKLOG * (10 if entry.status in _NEED_A_PERSON else 1)
             full = self._backlog.qsize() >= room
             if not full:
+                self._published += 1
                 self._backlog.put(entry)
             elif not self._shedding:
                 log.warning("on_event is too slow: events are being dropped")
             self._shedding = full or (self._shedding and self._backlog.qsize() > MAX_BACKLOG // 2)
 
-    async def close(self) -> None:
-        self._backlog.put(None)
-        for _ in range(_CLOSING_SECONDS * 200):
-            if not self._thread.is_alive():
-                return
+    async def flush(self) -> None:
+        """Wait for the backlog, and give up on a callback that is too slow."""
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        while self._handled < self._published and not self._abandoned:
             await asyncio.sleep(0.005)
-        self._abandoned = True
-        log.warning("on_event is too slow: closing without its last events")
+            if time.monotonic() > deadline:
+                self._abandoned = True
+                log.warning("on_event is too slow: closing without its last events")
+
+    async def close(self) -> None:
+        await self.flush()
+        self._backlog.put(None)
+        while self._thread.is_alive() and not self._abandoned:
+            await asyncio.sleep(0.001)
 
     def _serve(self) -> None:
         while (entry := self._backlog.get()) and not self._abandoned:
@@ -55,6 +64,7 @@ class Events:
                     asyncio.run_coroutine_threadsafe(_wait_for(pending), self._loop).result()
             except BaseException as error:
                 log.warning("on_event raised %s for %s", type(error).__name__, entry.queue_id)
+            self._handled += 1
 
 
 async def _wait_for(pending: Awaitable[object]) -> None:

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import os
 import queue
+import re
 import sqlite3
 import threading
 import time
@@ -51,6 +52,8 @@ class SqliteDatabase(Database):
                 "database: a durable queue needs a file, as in sqlite:///reach.db "
                 "or sqlite:////var/lib/app/reach.db."
             )
+        if re.search(r"[\x00\ud800-\udfff]", path):
+            raise config_error("database: the path has a NUL character or a lone surrogate.")
         if sqlite3.sqlite_version_info < (3, 35):
             raise config_error(f"Reach needs SQLite 3.35; Python has {sqlite3.sqlite_version}.")
         self.path = os.path.abspath(path)
