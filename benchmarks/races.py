@@ -69,10 +69,10 @@ _PGQUEUER_DRAIN = _tunings(
 )
 _PROCRASTINATE = _tunings("concurrency pool", (64, 4), (16, 4), (64, 16), (256, 8))
 _HUEY = _tunings(
-    "kind workers", ("process", 2), ("thread", 1), ("thread", 2), ("thread", 8), ("process", 4)
+    "kind workers", ("process", 4), ("process", 2), ("thread", 1), ("thread", 2), ("thread", 8)
 )
 _POST_OFFICE = _tunings(
-    "batch processes threads", (1000, 2, 1), (1000, 2, 8), (5000, 2, 1), (1000, 1, 1), (5000, 4, 1)
+    "batch processes threads", (5000, 4, 1), (5000, 2, 1), (1000, 2, 8), (1000, 2, 1), (1000, 1, 1)
 )
 
 RACES = (
@@ -115,7 +115,7 @@ RACES = (
         _calls("enqueue_bulk"),
         "postgres",
         50_000,
-        (_pgqueuer(50_000, "0.8×", "1.5×", _tunings("chunk", (5000,), (1000,), (50_000,))),),
+        (_pgqueuer(50_000, "0.8×", "1.5×", _tunings("chunk", (1000,), (5000,), (50_000,))),),
     ),
     Race(
         "single",
