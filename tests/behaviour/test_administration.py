@@ -1,7 +1,6 @@
 """Looking at the queue, resolving `unknown` and restoring `dead`."""
 
 import dataclasses
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -22,7 +21,7 @@ from tests.behaviour.helpers import (
 )
 from tests.support.http_receiver import Reply
 
-ABSENT = str(uuid.uuid4())
+ABSENT = "e7f9fef3-5517-4595-a7b1-124a5dda4734"
 TRUSTING = {"trust_refusals": True}
 
 
