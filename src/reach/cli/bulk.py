@@ -104,7 +104,7 @@ class _ProgressBar:
         console = Console(stderr=True)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         self._bar = Progress(*columns, console=console, transient=True)
-        self._task = self._bar.add_task("")
+        self._task = self._bar.add_task("", total=None)
 
     def show(self, stage: Stage, done: int, total: int | None) -> None:
         if self._bar.console.is_terminal:
