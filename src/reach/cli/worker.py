@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Annotated, Any
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -14,7 +14,12 @@ from reach.cli.options import DEFAULT_CONFIG, AsJson, ConfigPath
 from reach.cli.output import reporting_errors, say, show_json
 from reach.cli.process import collect_garbage_less_often, loop_factory
 from reach.cli.session import require_config
+from reach.model.errors import import_extra
 
+if TYPE_CHECKING:
+    from reach.client import AsyncReach
+
+T = TypeVar("T")
 logger = logging.getLogger("reach.cli")
 _NOTHING_DONE = dict.fromkeys(("sent", "retry", "unknown", "dead", "discarded"), 0)
 
@@ -27,36 +32,63 @@ def worker(
     quiet: Annotated[
         bool, typer.Option("--quiet", "-q", metavar="", help="Log only trouble.")
     ] = False,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Serve Prometheus metrics on this port.")
+    ] = None,
+    metrics_host: Annotated[str, typer.Option(help="The address for the metrics.")] = "127.0.0.1",
     config: ConfigPath = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
     """Deliver queued messages until SIGTERM or Ctrl-C."""
     with reporting_errors(as_json), logging_to_stderr(quiet=quiet, stamped=True):
         require_config(config)
-        with asyncio.Runner(loop_factory=loop_factory()) as runner:
-            stop = asyncio.Event()
-            with _on_stop_signals(lambda: runner.get_loop().call_soon_threadsafe(stop.set)):
-                counts = runner.run(_work(config, drain, stop))
+        address = None if metrics_port is None else (metrics_host, metrics_port)
+        counts = run_until_stopped(lambda stop: _work(config, drain, address, stop))
     if counts is not None and as_json:
         show_json(counts)
     elif counts is not None:
         say(", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()))
 
 
-async def _work(config: str, drain: bool, stop: asyncio.Event) -> dict[str, int] | None:
-    from reach.client import AsyncReach
+def run_until_stopped(main: Callable[[asyncio.Event], Coroutine[Any, Any, T]]) -> T:
+    """Run `main` with an event that SIGTERM and Ctrl-C set."""
+    with asyncio.Runner(loop_factory=loop_factory()) as runner:
+        stop = asyncio.Event()
+        with _on_stop_signals(lambda: runner.get_loop().call_soon_threadsafe(stop.set)):
+            return runner.run(main(stop))
 
-    client = AsyncReach(config, worker=False)
+
+async def open_unless_stopped(client: "AsyncReach", stop: asyncio.Event) -> bool:
     stopping = asyncio.create_task(stop.wait())
     opening = asyncio.create_task(client.init())
     await asyncio.wait([opening, stopping], return_when=asyncio.FIRST_COMPLETED)
+    stopping.cancel()
     if opening.cancel():  # told to stop while the database had not answered yet
         await asyncio.wait([opening])
-        return _NOTHING_DONE if drain else None
+        return False
     opening.result().unwrap()
+    return True
+
+
+async def _work(
+    config: str, drain: bool, metrics_address: tuple[str, int] | None, stop: asyncio.Event
+) -> dict[str, int] | None:
+    from reach.client import AsyncReach
+
+    client = AsyncReach(config, worker=False)
+    if not await open_unless_stopped(client, stop):
+        return _NOTHING_DONE if drain else None
+    stopping = asyncio.create_task(stop.wait())
     collect_garbage_less_often()
 
-    async with client:
+    async with client, AsyncExitStack() as extras:
+        if metrics_address:
+            import_extra("uvicorn", "server")
+            from reach.server.listening import listening
+            from reach.server.metrics import metrics_app
+
+            url = await extras.enter_async_context(listening(metrics_app(client), *metrics_address))
+            logger.info("Metrics on %s/metrics", url)
         if drain:
             draining = asyncio.create_task(client.worker.drain())
             await asyncio.wait([draining, stopping], return_when=asyncio.FIRST_COMPLETED)

@@ -16,7 +16,13 @@ from pydantic import (
 )
 from pydantic.fields import FieldInfo
 
-from reach.model.settings import QueueSettings, QuietHoursSettings, Settings, WorkerSettings
+from reach.model.settings import (
+    QueueSettings,
+    QuietHoursSettings,
+    ServerSettings,
+    Settings,
+    WorkerSettings,
+)
 from reach.model.template import Template
 from reach.model.validation import Location
 from reach.providers.base import ProviderSettings
@@ -56,6 +62,7 @@ class Config(Settings):
     dnd: QuietHoursSettings = Field(default_factory=QuietHoursSettings)
     queue: QueueSettings = Field(default_factory=QueueSettings)
     worker: WorkerSettings = Field(default_factory=WorkerSettings)
+    server: ServerSettings = Field(default_factory=ServerSettings)
 
     @model_validator(mode="before")
     @classmethod

@@ -127,3 +127,20 @@ class WorkerSettings(Settings):
     scan_interval_ms: int = Field(default=60_000, ge=100, le=2**40)
     poll_interval_ms: int = Field(default=200, ge=10, le=2**40)
     shutdown_grace_ms: int = Field(default=15_000, ge=0, le=2**40)
+
+
+def _usable_key(key: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]{16,}", key.get_secret_value()):
+        raise ValueError("use at least 16 ASCII characters and no spaces: openssl rand -hex 32")
+    return key
+
+
+_Keys = Annotated[
+    tuple[Annotated[SecretStr, AfterValidator(_usable_key)], ...],
+    BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys),
+]
+
+
+class ServerSettings(Settings):
+    send_keys: _Keys = ()
+    admin_keys: _Keys = ()

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
+from reach.model import telemetry
 from reach.model.clock import Clock
 from reach.model.errors import ErrorCode, ReachError, invalid_argument, needs_database
 from reach.model.ids import new_queue_id
@@ -106,6 +107,8 @@ class Sender:
     async def _prepare(self, fields: Mapping[str, Any]) -> Submission:
         submission = await self._composer.compose(fields)
         self._hold_if_quiet(submission)
+        if telemetry.is_tracing():
+            submission.trace_context = telemetry.enqueue_span(submission.message.provider)
         return submission
 
     async def commit_all(self, rows: list[NewRow]) -> int:

@@ -4,6 +4,8 @@ import asyncio
 import time
 from enum import Enum, auto
 
+from reach.model import telemetry
+from reach.model.entry import Status
 from reach.model.outcome import Indeterminate, NotSent, Outcome
 from reach.model.verdict import EXPIRED, HandBack, Verdict
 from reach.policy.transitions import bar_to_resending, decide
@@ -27,6 +29,12 @@ class _CalledOff(Exception):
         self.ending = ending
 
 
+def _outcome_name(ending: Verdict | HandBack) -> str:
+    if isinstance(ending, HandBack):
+        return "handed_back"
+    return "retry" if ending.status is Status.PENDING else ending.status.value
+
+
 class Attempt:
     def __init__(
         self, context: Context, channel: Channel, ledger: Ledger, claim: Claim, asked_at: float
@@ -39,7 +47,9 @@ class Attempt:
         self._ledger = ledger
         self._asked_at = asked_at
         self._interrupted = False
-        self.task = asyncio.create_task(self._run())
+        self.task = asyncio.create_task(
+            self._run_traced() if telemetry.is_tracing() else self._run()
+        )
 
     def interrupt(self) -> None:
         """Cut the delivery short. What is known of it is still recorded."""
@@ -47,7 +57,14 @@ class Attempt:
             self._interrupted = True
             self.task.cancel()
 
-    async def _run(self) -> None:
+    async def _run_traced(self) -> Verdict | HandBack:
+        claim = self.claim
+        with telemetry.delivery_span(claim.trace_context, claim.provider, claim.queue_id) as span:
+            ending = await self._run()
+            span.set_attribute("reach.outcome", _outcome_name(ending))
+            return ending
+
+    async def _run(self) -> Verdict | HandBack:
         self.phase = Phase.PREPARING
         ending: Verdict | HandBack
         try:
@@ -74,6 +91,10 @@ class Attempt:
         self.phase = Phase.RECORDING
         self.claim.message = None
         await self._ledger.settle(self.claim, ending)
+        if telemetry.count_attempt and isinstance(ending, Verdict):
+            age_ms = self._database_now() - self.claim.created_at
+            telemetry.count_attempt(self.claim.provider, _outcome_name(ending), age_ms)
+        return ending
 
     async def _deliver(self) -> Outcome:
         claim, channel, message = self.claim, self._channel, self.claim.message

@@ -1,0 +1,81 @@
+"""Puts the app together, and opens and closes its client."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.responses import Response
+
+from reach.client import AsyncReach
+from reach.server.dashboard import add_dashboard
+from reach.server.guard import Guard
+from reach.server.intake import add_intake
+from reach.server.keys import Keys
+from reach.server.metrics import CONTENT_TYPE, Metrics
+from reach.server.openapi import describe
+from reach.server.operations import add_operations
+from reach.server.replies import add_error_handlers, error_reply
+
+_READY_SECONDS = 5
+
+
+def create_app(source: AsyncReach | str | os.PathLike[str] | Mapping[str, Any]) -> FastAPI:
+    """Serve a client, which stays yours to open and close, or a configuration."""
+    client = source if isinstance(source, AsyncReach) else AsyncReach(source)
+    keys = Keys(client._current_config().server)
+    metrics = Metrics(client)
+    needs_opening = client is not source
+    opening = asyncio.Lock()
+
+    async def ensure_open() -> None:
+        # A mounted app gets no lifespan, so its first request does this.
+        nonlocal needs_opening
+        if needs_opening:
+            async with opening:
+                await client.__aenter__()
+                needs_opening = False
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        nonlocal needs_opening
+        needs_opening = client is not source
+        await ensure_open()
+        try:
+            yield
+        finally:
+            if client is not source:
+                await client.close()
+
+    # FastAPI's documentation pages load scripts from other hosts.
+    app = FastAPI(title="Reach", version="1", lifespan=lifespan, docs_url=None, redoc_url=None)
+    add_intake(app, client)
+    add_operations(app, client)
+
+    @app.get("/healthz")
+    async def health() -> dict[str, str]:
+        """The process answers."""
+        return {"status": "ok"}
+
+    @app.get("/readyz", response_model=dict[str, str])
+    async def readiness() -> Any:
+        """The database answers."""
+        try:
+            if await asyncio.wait_for(client.queue.list(limit=1), _READY_SECONDS):
+                return {"status": "ok"}
+        except TimeoutError:
+            pass
+        return error_reply(503, "The database does not answer.")
+
+    @app.get("/metrics", response_class=Response)
+    async def prometheus_metrics() -> Response:
+        """Prometheus series."""
+        return Response(await metrics.render(), media_type=CONTENT_TYPE)
+
+    add_dashboard(app, client, keys.is_admin, keys.admin)
+    add_error_handlers(app)
+    app.add_middleware(Guard, keys=keys, ensure_open=ensure_open)
+    describe(app)
+    return app

@@ -1,0 +1,92 @@
+"""Prometheus series: the queue as the database has it, and this process's attempts."""
+
+import asyncio
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from reach.client import AsyncReach
+from reach.model import telemetry
+from reach.model.overview import Overview
+from reach.server.guard import Guard
+from reach.server.keys import Keys
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_OVERVIEW_SECONDS = 8  # within Prometheus's default timeout
+
+_process = CollectorRegistry()
+_attempts = Counter(
+    "reach_attempts", "Attempts by outcome.", ["provider", "outcome"], registry=_process
+)
+_latency = Histogram(
+    "reach_delivery_latency_seconds",
+    "From enqueue to the provider's acceptance.",
+    ["provider"],
+    buckets=(0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600, 21600, 86400),
+    registry=_process,
+)
+
+
+def _count(provider: str, outcome: str, age_ms: int) -> None:
+    _attempts.labels(provider, outcome).inc()
+    if outcome == "sent":
+        _latency.labels(provider).observe(max(age_ms, 0) / 1000)
+
+
+class _Gauges:
+    def __init__(self, overview: Overview | None) -> None:
+        self._overview = overview
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        overview = self._overview
+        yield GaugeMetricFamily("reach_database_up", "1 if it answers.", int(bool(overview)))
+        if overview is None:
+            return
+        depth = GaugeMetricFamily(
+            "reach_messages", "Stored messages.", labels=["provider", "status"]
+        )
+        age = GaugeMetricFamily(
+            "reach_oldest_due_age_seconds", "The oldest due message's wait.", labels=["provider"]
+        )
+        for provider in overview.providers:
+            age.add_metric([provider.name], provider.oldest_due_age_ms / 1000)
+            for status, count in provider.counts.items():
+                depth.add_metric([provider.name, status], count)
+        yield depth
+        yield age
+        yield GaugeMetricFamily("reach_workers", "Live workers.", len(overview.workers))
+
+
+class Metrics:
+    def __init__(self, client: AsyncReach) -> None:
+        self._client = client
+        telemetry.count_attempt = _count
+        # A series that is born at 1 shows no increase.
+        for provider in client._current_config().providers:
+            for outcome in ("sent", "retry", "unknown", "dead", "discarded"):
+                _attempts.labels(provider.name, outcome)
+
+    async def render(self) -> bytes:
+        try:
+            async with asyncio.timeout(_OVERVIEW_SECONDS):
+                overview = (await self._client.queue.overview()).data
+        except TimeoutError:
+            overview = None
+        return generate_latest(_Gauges(overview)) + generate_latest(_process)
+
+
+def metrics_app(client: AsyncReach) -> ASGIApp:
+    """`/metrics` alone, for a worker."""
+    metrics = Metrics(client)
+
+    async def scrape(_: Request) -> Response:
+        return Response(await metrics.render(), media_type=CONTENT_TYPE)
+
+    app = Starlette(routes=[Route("/metrics", scrape)])
+    return Guard(app, Keys(client._current_config().server))

@@ -1,0 +1,65 @@
+"""The one shape of an error, and the HTTP status of each code."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from reach.model.errors import ErrorCode, ReachError
+
+_STATUS = {
+    ErrorCode.SEND_FAILED: 503,
+    ErrorCode.NOT_INITIALIZED: 503,
+    ErrorCode.CONFIG_ERROR: 503,
+    ErrorCode.TEMPLATE_NOT_FOUND: 404,
+    ErrorCode.QUEUE_CONFLICT: 409,
+}
+
+
+def json_reply(status: int, data: Any, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(json.dumps(data), status, headers, "application/json")
+
+
+def error_object(code: ErrorCode, message: str) -> dict[str, Any]:
+    return {"error": {"code": code, "message": message}}
+
+
+def error_reply(
+    status: int,
+    message: str,
+    code: ErrorCode | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    code = code or (ErrorCode.INVALID_ARGUMENT if status < 500 else ErrorCode.SEND_FAILED)
+    return json_reply(status, error_object(code, message), headers)
+
+
+def add_error_handlers(app: FastAPI) -> None:
+    @app.exception_handler(ReachError)
+    async def refused(_: Request, error: ReachError) -> Response:
+        return error_reply(_STATUS.get(error.code, 422), error.message, error.code)
+
+    @app.exception_handler(HTTPException)
+    async def unroutable(_: Request, error: HTTPException) -> Response:
+        return error_reply(error.status_code, error.detail, headers=error.headers)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        # FastAPI's own reply would repeat the input.
+        problems = (
+            f"{'.'.join(map(str, problem['loc']))[:80]}: {problem['msg']}."
+            for problem in error.errors()[:5]
+        )
+        return error_reply(422, " ".join(problems))
+
+    @app.exception_handler(ClientDisconnect)
+    async def cut_short(_: Request, error: ClientDisconnect) -> Response:
+        return error_reply(400, "The request was cut short.")
+
+    @app.exception_handler(Exception)
+    async def crashed(_: Request, error: Exception) -> Response:
+        return error_reply(500, "The server failed. See its log.")
