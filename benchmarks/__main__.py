@@ -3,11 +3,11 @@
 import argparse
 import itertools
 
-from benchmarks import bulk, races, scale
+from benchmarks import bulk, races, scale, serve
 from benchmarks.lab import Lab
 
 # Each gives its header and then its rows.
-TABLES = scale.TABLES | bulk.TABLES
+TABLES = scale.TABLES | bulk.TABLES | serve.TABLES
 
 
 def print_table(rows):
