@@ -3,6 +3,7 @@
 import asyncio
 import time
 from enum import Enum, auto
+from typing import Any
 
 from reach.model import telemetry
 from reach.model.entry import Status
@@ -47,7 +48,7 @@ class Attempt:
         self._ledger = ledger
         self._asked_at = asked_at
         self._interrupted = False
-        self.task = asyncio.create_task(
+        self.task: asyncio.Task[Any] = asyncio.create_task(
             self._run_traced() if telemetry.is_tracing() else self._run()
         )
 
