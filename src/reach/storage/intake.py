@@ -38,6 +38,7 @@ class NewRow:
     size: int
     files: tuple[Attachment, ...] = ()
     expires_in_ms: int | None = None
+    tried: bool = False
     in_doubt: bool = False
     """An earlier try to insert it may have been committed."""
 
@@ -159,7 +160,9 @@ class Intake:
             # One order for everyone, so that callers with the same keys cannot deadlock.
             values.sort(key=lambda columns: columns.get("dedupe_hash", ""))
         if announce:
-            may_exist = "dedupe_hash" in names or any(row.in_doubt for row in rows)
+            may_exist = "dedupe_hash" in names or any(row.tried for row in rows)
+            for row in rows:
+                row.tried = True
             await self._insert_and_announce(transaction, names, values, may_exist)
         else:
             await self._insert_each(transaction, names, values, now)
