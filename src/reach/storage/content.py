@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+import pydantic_core
+
 from reach.model.message import Message
 
 CONTENT_COLUMNS = (
@@ -17,7 +19,9 @@ CONTENT_COLUMNS = (
     "envelope_json",
 )
 
-to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+def to_json(value: Any) -> str:
+    return pydantic_core.to_json(value).decode()
 
 
 def content_columns(message: Message) -> dict[str, Any]:

@@ -44,7 +44,8 @@ class NewRow:
 
 
 def dedupe_hash(key: str) -> str:
-    return hashlib.sha256(key.encode()).hexdigest()
+    """128 bits: no collision is likely, and the index is half the size."""
+    return hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 def queued_row(submission: Submission) -> NewRow:

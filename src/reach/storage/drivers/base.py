@@ -4,20 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from pydantic_core import to_json
 from sqlalchemy import Connection
 
 from reach.model.clock import Clock
+from reach.storage.content import to_json
 from reach.storage.statement import Compiled, DialectName, ParamStyle, Statement, select_now
 
 T = TypeVar("T")
 Row: TypeAlias = Sequence[Any]
 
 PATIENCE_SECONDS = 30  # how long one operation may take, waiting for locks included
-
-
-def _json_array(items: list[str]) -> str:
-    return to_json(items).decode()
 
 
 class Transaction(ABC):
@@ -50,7 +46,7 @@ class Transaction(ABC):
         compiled = statement.compile(self.dialect, self.style)
         params["fixed_now"] = self._clock.fixed_ms
         if self.dialect != "postgresql":
-            as_list = _json_array if self.dialect == "sqlite" else tuple
+            as_list = to_json if self.dialect == "sqlite" else tuple
             for name, value in params.items():
                 if type(value) is list:
                     params[name] = as_list(value)
@@ -64,7 +60,7 @@ class Transaction(ABC):
 
     def _arguments(self, compiled: Compiled, params: Mapping[str, Any]) -> Any:
         if self.style == "numeric":
-            return [params[name] for name in compiled.names]
+            return list(map(params.__getitem__, compiled.names))
         return {name: params[name] for name in compiled.names}
 
 
