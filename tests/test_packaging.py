@@ -39,7 +39,8 @@ def built_wheel(source):
     run(sys.executable, "-m", "build", "--wheel", cwd=source)
     [wheel] = source.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        assert "reach/py.typed" in archive.namelist()
+        files = (path for path in source.glob("src/reach/**/*") if path.is_file())
+        assert {str(path.relative_to(source / "src")) for path in files} <= {*archive.namelist()}
     return wheel
 
 

@@ -7,7 +7,10 @@ import sys
 
 import pytest
 
+from tests.support.http_receiver import DROP, Reply
 from tests.support.waiting import wait_until
+
+MESSAGE = {"provider": "webhook", "to": "private-recipient", "body": "private-content"}
 
 
 class Served:
@@ -34,23 +37,34 @@ class Served:
         is_json = "json" in reply.getheader("Content-Type", "")
         return reply.status, json.loads(text) if is_json else text
 
+    def enqueue(self, **fields):
+        status, receipt = self.call("POST", "/v1/messages", MESSAGE | fields)
+        assert status == 202, receipt
+        return receipt["queue_id"]
+
+    def entry(self, queue_id):
+        return self.call("GET", f"/v1/messages/{queue_id}")[1]
+
+    def wait_for(self, queue_id, status):
+        wait_until(lambda: self.entry(queue_id)["status"] == status, what=f"status {status}")
+
 
 @pytest.fixture
 def server_config(tmp_path, http_receiver):
     return {
         "database": f"sqlite:///{tmp_path}/served.db",
-        "providers": [http_receiver.provider()],
+        "providers": [http_receiver.provider(trust_refusals=True, timeout=90_000)],
         "templates": [{"name": "welcome", "provider": "webhook", "body": "Hello {name}"}],
         "server": {"admin_keys": [Served.admin_key], "send_keys": [Served.send_key]},
     }
 
 
 @pytest.fixture
-def start_server(tmp_path, server_config):
+def start_server(tmp_path, server_config, new_database):  # so that it ends before its database
     processes = []
 
     def start(command=("serve", "--port", "0"), **sections):
-        config, log = tmp_path / "served.yaml", tmp_path / f"served-{len(processes)}.log"
+        config, log = tmp_path / "served.json", tmp_path / f"served-{len(processes)}.log"
         config.write_text(json.dumps(server_config | sections))
         with log.open("w") as output:
             arguments = [sys.executable, "-m", "reach", *command, "--config", config]
@@ -66,3 +80,17 @@ def start_server(tmp_path, server_config):
 @pytest.fixture
 def server(start_server):
     return start_server()
+
+
+@pytest.fixture
+def message_in(http_receiver):
+    """`message_in(server, "unknown")` is the id of a message that the receiver left so."""
+    replies = {"unknown": DROP, "dead": Reply(400), "sent": Reply()}
+
+    def make(server, status, **fields):
+        http_receiver.script(replies[status])
+        queue_id = server.enqueue(**fields)
+        server.wait_for(queue_id, status)
+        return queue_id
+
+    return make

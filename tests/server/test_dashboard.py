@@ -1,0 +1,209 @@
+"""The dashboard as an operator uses it, in headless Chromium."""
+
+import contextlib
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.http_receiver import Reply
+
+MARKUP = "\"'><i id=planted>x</i>"
+PHONE = {"width": 360, "height": 740}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        missing("chromium is not installed: apt-get install chromium")
+    expect.set_options(timeout=60_000)
+    loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium, args=[loopback_only]) as launched,
+    ):
+        yield launched
+
+
+@pytest.fixture
+def open_page(browser):
+    """`open_page(server, path)` is a new browser's tab, signed in unless told otherwise."""
+    with contextlib.ExitStack() as stack:
+
+        def open_one(server, path="/", *, signed_in=True, **options):
+            page = stack.enter_context(browser.new_context(**options)).new_page()
+            page.set_default_timeout(60_000)
+            page.goto(server.url + path)
+            if signed_in:
+                sign_in(page, server.admin_key)
+                page.wait_for_url(server.url + path)
+            return page
+
+        yield open_one
+
+
+def sign_in(page, key):
+    page.get_by_label("Admin key").fill(key)
+    page.keyboard.press("Enter")
+
+
+def press(page, button):
+    page.get_by_role("button", name=button).click()
+
+
+def test_only_an_admin_key_signs_in_and_signing_out_ends_it(server, open_page):
+    page = open_page(server, "/messages?status=dead", signed_in=False)
+    sign_in(page, server.send_key)
+    expect(page.get_by_role("alert")).to_contain_text("not an admin key")
+    sign_in(page, server.admin_key)
+    expect(page).to_have_url(f"{server.url}/messages?status=dead")
+
+    [cookie] = (each for each in page.context.cookies() if each["name"] == "reach_session")
+    assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Lax")
+    assert server.admin_key not in cookie["value"]
+
+    press(page, "Sign out")
+    page.wait_for_url(f"{server.url}/sign-in")
+    page.goto(server.url)
+    expect(page.get_by_role("heading")).to_have_text("Sign in to Reach")
+
+
+def test_the_overview_shows_counts_providers_and_workers_and_refreshes(
+    server, open_page, message_in
+):
+    page = open_page(server)
+    expect(page.get_by_role("heading", name="No messages yet")).to_be_visible()
+    expect(page.get_by_text("No quiet hours are set")).to_be_visible()
+    for status in ("sent", "sent", "dead"):
+        message_in(server, status)
+    expect(page.locator(".tile.dead strong")).to_have_text("1")
+    expect(page.locator(".tile.sent strong")).to_have_text("2")
+    expect(page.locator(".chart rect.dead")).to_be_visible()
+    expect(page.get_by_role("row", name="webhook Failing")).to_be_visible()
+    expect(page.get_by_role("heading", name="Workers 1 live")).to_be_visible()
+
+
+def test_one_unknown_message_is_resolved_from_its_timeline(
+    server, open_page, message_in, http_receiver
+):
+    queue_id = message_in(server, "unknown")
+    page = open_page(server, "/review")
+    expect(page.get_by_label("Before you decide")).to_contain_text("Isolate the old worker")
+    page.get_by_role("link", name=queue_id).click()
+    expect(page.locator(".timeline")).to_contain_text("connection_lost")
+    page.get_by_label("The service's id").fill("m-17")
+    page.keyboard.press("Enter")  # decides nothing
+    assert server.entry(queue_id)["status"] == "unknown"
+    press(page, "Mark as sent")
+    expect(page.get_by_role("status")).to_contain_text("marked as sent")
+    entry = server.entry(queue_id)
+    assert (entry["status"], entry["message_id"], len(http_receiver.requests)) == (
+        "sent",
+        "m-17",
+        1,
+    )
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_selection_is_discarded_by_keyboard(server, open_page, message_in, scripts):
+    ids = [message_in(server, "unknown") for _ in range(3)]
+    page = open_page(server, "/review", java_script_enabled=scripts)
+    for queue_id in ids[:2]:
+        page.get_by_label(f"Select {queue_id}").press("Space")
+    page.get_by_role("button", name="Discard").press("Enter")
+    expect(page.get_by_role("status")).to_have_text("2 messages discarded.")
+    assert [server.entry(each)["status"] for each in ids] == ["discarded", "discarded", "unknown"]
+
+
+def test_dead_messages_are_requeued_and_delivered(server, open_page, message_in):
+    ids = [message_in(server, "dead") for _ in range(2)]
+    page = open_page(server, "/review", viewport=PHONE)
+    page.get_by_label("Select all").check()
+    press(page, "Requeue")
+    expect(page.get_by_role("status")).to_have_text("2 messages requeued.")
+    expect(page.get_by_role("heading", name="No dead messages")).to_be_visible()
+    for queue_id in ids:
+        server.wait_for(queue_id, "sent")
+
+
+def test_a_conflict_is_explained_and_the_rest_is_done(server, open_page, message_in):
+    taken, left = (message_in(server, "unknown") for _ in range(2))
+    page = open_page(server, "/review")
+    server.call("POST", f"/v1/messages/{taken}/resolve", {"status": "sent"})
+    page.get_by_label("Select all").check()
+    press(page, "Discard")
+    expect(page.get_by_role("alert")).to_contain_text(f"{taken}: Someone else got there first")
+    expect(page.get_by_role("alert")).to_contain_text("is now sent")
+    assert [server.entry(each)["status"] for each in (taken, left)] == ["sent", "discarded"]
+
+
+def test_a_message_that_died_again_is_not_requeued_unseen(
+    server, open_page, message_in, http_receiver
+):
+    queue_id = message_in(server, "dead")
+    page = open_page(server, f"/messages/{queue_id}")
+    http_receiver.script(Reply(400))
+    version = {"expected_updated_at": server.entry(queue_id)["updated_at"]}
+    server.call("POST", f"/v1/messages/{queue_id}/requeue", version)
+    server.wait_for(queue_id, "dead")
+    press(page, "Requeue")
+    expect(page.get_by_role("alert")).to_contain_text("dead again")
+    assert (server.entry(queue_id)["status"], len(http_receiver.requests)) == ("dead", 2)
+
+
+def test_every_page_keeps_markup_as_text_hides_content_and_fits_a_phone(
+    start_server, open_page, message_in, http_receiver, sqlite_database
+):
+    template = {"name": MARKUP, "provider": MARKUP, "subject": MARKUP, "body": MARKUP}
+    server = start_server(
+        database=sqlite_database.url,
+        providers=[http_receiver.provider(MARKUP, trust_refusals=True)],
+        templates=[template],
+        dnd={"enabled": True, "start": "01:00", "end": "02:00", "providers": [MARKUP]},
+    )
+    fields = {"provider": MARKUP, "batch": MARKUP, "subject": "private-subject", "urgent": True}
+    ids = [message_in(server, status, **fields) for status in ("unknown", "dead")]
+    for table, columns in (("send_log", "last_failure"), ("attempt", "outcome = :m, failure")):
+        assignments = f"{columns} = :m, message_id = :m"
+        sqlite_database.execute(f"UPDATE hai_reach_{table} SET {assignments}", {"m": MARKUP})
+
+    page = open_page(server, viewport=PHONE)
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    lists = ["/", "/messages", "/review", "/review?status=dead", "/templates"]
+    echoes = [f"/messages?provider={MARKUP}x", f"/review?provider={MARKUP}x&done={MARKUP}"]
+    for path in (*lists, *echoes, *(f"/messages/{queue_id}" for queue_id in ids)):
+        page.goto(server.url + path)
+        assert MARKUP in page.locator("main").text_content(), path
+        assert not any(frame.locator("#planted").count() for frame in page.frames), path
+        assert "private" not in page.content(), path
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], path
+    page.goto(f"{server.url}/sign-in?next={MARKUP}")
+    assert page.locator("[name=next]").input_value() == MARKUP
+    assert all(url.startswith(server.url) for url in requested)
+
+
+def test_a_preview_takes_variables_and_can_run_and_load_nothing(
+    start_server, open_page, smtp_receiver, http_receiver
+):
+    html = (
+        f"<p>Hello {{name}}</p><img src='{http_receiver.url}/pixel'>"
+        "<script>document.querySelector('p').textContent = 'ran'</script>"
+    )
+    template = {"name": "a", "provider": "email", "subject": "To {name}", "body": "-", "html": html}
+    server = start_server(providers=[smtp_receiver.provider()], templates=[template])
+    page = open_page(server, "/templates")
+    preview = page.frame_locator("[name=preview]")
+    expect(preview.locator("#subject")).to_have_text("To [name]")
+
+    page.get_by_label("Variables").fill('{"name": "<b>Mei</b>"}')
+    press(page, "Preview")
+    expect(preview.locator("#subject")).to_have_text("To <b>Mei</b>")
+    expect(preview.frame_locator("iframe").locator("p")).to_have_text("Hello <b>Mei</b>")
+
+    page.get_by_label("Variables").fill("{")
+    press(page, "Preview")
+    expect(preview.get_by_role("alert")).to_contain_text("not valid JSON")
+    assert http_receiver.connections == 0
