@@ -83,6 +83,8 @@ def health(provider: ProviderOverview, overview: Overview) -> tuple[str, str]:
         return "Behind", "warn"
     if provider.retrying:
         return "Retrying", "warn"
+    if overview.at - failed_at < _RECENT_MS:
+        return "Some failed", "warn"
     if provider.due or overview.at - sent_at < _RECENT_MS:
         return "Healthy", "good"
-    return "Idle", "plain"
+    return "Waiting" if provider.counts["pending"] else "Idle", "plain"
