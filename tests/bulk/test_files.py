@@ -87,6 +87,22 @@ def test_a_workbook_is_read_as_displayed_from_the_chosen_sheet(client, tmp_path)
     assert [bad.line for bad in result.data.bad_rows] == [5, 7]
 
 
+def test_dates_in_east_asian_built_in_formats_are_not_serial_numbers(client, tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "people.xlsx"
+    book.active.append(["email", "username"])
+    cells = [(46392, 31), (0.625, 32), (46392.625, 58), (10**9, 31)]
+    for line, (serial, format_id) in enumerate(cells, 2):
+        book.active.append([f"{line}@x.test", serial])
+        cell = book.active.cell(line, 2)
+        cell.number_format = "0"
+        cell._style.numFmtId = format_id  # as Excel saves it: with no pattern
+    book.save(path)
+    report = client.enqueue_file(path, template="news", dry_run=True).unwrap()
+    bodies = [message.body for message in report.samples]
+    assert bodies == ["Hi 2027-01-05", "Hi 15:00", "Hi 2027-01-05 15:00"]
+    assert [bad.line for bad in report.bad_rows] == [5]
+
+
 def test_a_workbook_that_unpacks_out_of_proportion_is_refused(client, tmp_path):
     with zipfile.ZipFile(path := tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", bytes(20_000_000))
@@ -101,6 +117,8 @@ def test_a_workbook_that_unpacks_out_of_proportion_is_refused(client, tmp_path):
         (1234.565, '"$"#,##0.00', "$1,234.57"),
         (-5, "#,##0.00_);[Red]\\(#,##0.00\\)", "(5.00)"),
         (12, "0.00\\ [$€-407]", "12.00 €"),
+        (612345678, '0#" "##" "##" "##" "##', "06 12 34 56 78"),
+        (501, "00000", "00501"),
         (0.125, "0.0%", "12.5%"),
         (2025550123, "[<=9999999]###\\-####;\\(###\\)\\ ###\\-####", "(202) 555-0123"),
         (datetime.fromisoformat("2027-01-05"), "mm-dd-yy", "2027-01-05"),
@@ -110,3 +128,17 @@ def test_a_workbook_that_unpacks_out_of_proportion_is_refused(client, tmp_path):
 )
 def test_a_cell_is_written_as_its_format_displays_it(value, pattern, text):
     assert displayed(value, pattern) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "pattern"),
+    [
+        (46392, "[$-804]aaaa;@"),
+        (datetime.fromisoformat("2027-01-05"), '[$-411]ggge"年"m"月"d"日"'),
+        (datetime.fromisoformat("2027-01-05T15:00"), '上午/下午h"时"mm"分"'),
+        (datetime.fromisoformat("2027-01-05T15:00"), "h:mm A/P"),
+    ],
+)
+def test_a_date_code_that_cannot_be_shown_is_not_written_as_text(value, pattern):
+    with pytest.raises(ValueError, match="cannot display"):
+        displayed(value, pattern)

@@ -37,6 +37,45 @@ def test_a_key_column_tells_a_recipients_rows_apart(client, write):
     assert "without --key-column" in client.enqueue_file(path, **options).error.message
 
 
+@pytest.mark.parametrize("key_column", [None, "seat"])
+def test_a_batch_is_refused_under_another_key_column(
+    make_client, settings, database, write, key_column
+):
+    client = make_client(settings | {"database": database.url})
+    # Seat 1 is also order 1, so one row matches under either column.
+    path = write("email,username,Order,seat\na@x.test,A,1,1\nb@x.test,B,2,7\n")
+    assert client.enqueue_file(path, template="news", key_column="order").data.queued == 2
+    result = client.enqueue_file(path, template="news", key_column=key_column)
+    assert "with --key-column 'order'" in result.error.message
+    assert client.queue.stats().data["pending"] == 2
+
+
+def test_a_dropped_key_column_is_noticed_far_down_the_file(client, write):
+    rows = [f"{n}@x.test,N,{n}\n" for n in range(1300)]
+    path = write("".join(["email,username,order\n", *rows[1200:]]))
+    client.enqueue_file(path, template="news", key_column="order").unwrap()
+    write("".join(["email,username,order\n", *rows]))
+    assert "--key-column 'order'" in client.enqueue_file(path, template="news").error.message
+
+
+def test_a_cell_that_equals_an_earlier_key_does_not_stop_new_rows(client, write):
+    text = "email,username,order,quantity\na@x.test,A,1,5\n"
+    client.enqueue_file(write(text), template="news", key_column="order").unwrap()
+    path = write(text + "a@x.test,A,2,1\n")
+    report = client.enqueue_file(path, template="news", key_column="order").unwrap()
+    assert (report.queued, report.already_queued) == (1, 1)
+
+
+def test_spellings_of_a_domain_that_reach_one_mailbox_get_one_mail(client, write, smtp_receiver):
+    spellings = ["a@x.test", "a@x.test\u200b", "a@x\u3002test"]
+    spellings += ["li@例子.example", "li@xn--fsqu00a.example"]
+    path = write(HEADER + "".join(f"{to},A\n" for to in spellings))
+    assert client.enqueue_file(path, template="news").data.repeated == 3
+    client.worker.drain().unwrap()
+    recipients = sorted(to for mail in smtp_receiver.mails for to in mail.recipients)
+    assert recipients == ["a@x.test", "li@xn--fsqu00a.example"]
+
+
 def test_what_was_confirmed_is_queued_though_the_file_changes(client, write, smtp_receiver):
     path = write(HEADER + "a@x.test,A\n")
     client.enqueue_file(path, template="news", confirm=lambda _: write(HEADER + "b@x.test,B\n"))

@@ -11,6 +11,8 @@ _DATE_TOKEN = re.compile(rf"{_LITERAL}|am/pm|y+|m+|d+|h+|s+|\.0+|.", re.IGNORECA
 _DIGITS = ("0", "#", "?")
 # Each computer shows these two in its own order of day and month.
 _REGIONAL = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
+# Codes for eras, local weekdays and half days (ggge, bbbb, aaaa, A/P, 上午/下午): not text.
+_LOCAL_DATE_CODES = frozenset("abeg午")
 _UNSUPPORTED = "has a number format that Reach cannot display"
 
 
@@ -40,6 +42,11 @@ def _literal(token: str) -> str:
     return token.strip('"').removeprefix("\\")
 
 
+def _refuse_local_date_codes(tokens: list[str]) -> None:
+    if not _LOCAL_DATE_CODES.isdisjoint(map(str.lower, tokens)):
+        raise ValueError(_UNSUPPORTED)
+
+
 def _number(value: float, pattern: str) -> str:
     if not abs(value) < 10**_EXACT_DIGITS:
         raise ValueError(f"is a number of over {_EXACT_DIGITS} digits, whose last ones are lost")
@@ -60,6 +67,7 @@ def _number(value: float, pattern: str) -> str:
         return f"{sign}{number:f}"
     places = [position for position, token in enumerate(tokens) if token in _DIGITS]
     if not places:
+        _refuse_local_date_codes(tokens)
         plain = (f"{number:f}" if t.lower() in ("general", "@") else _literal(t) for t in tokens)
         return sign + "".join(plain)
     start, end = places[0] - (tokens[places[0] - 1] == "."), places[-1] + 1
@@ -75,7 +83,9 @@ def _digits(number: Decimal, mask: list[str]) -> str:
     scaled = number.scaleb(len(fraction_mask)).to_integral_value(ROUND_HALF_UP)
     whole, _, fraction = f"{scaled.scaleb(-len(fraction_mask)):f}".partition(".")
     fraction = fraction.rstrip("0").ljust(fraction_mask.count("0"), "0")
-    whole = whole.lstrip("0").zfill(whole_mask.count("0"))
+    whole = whole.lstrip("0")
+    unfilled = [token for token in reversed(whole_mask) if token in _DIGITS][len(whole) :]
+    whole = "0" * unfilled.count("0") + whole
     if "," in whole_mask:
         whole = whole and f"{int(whole):,}"
     else:  # from the right, around any dashes and spaces: 000-0000
@@ -90,6 +100,7 @@ def _digits(number: Decimal, mask: list[str]) -> str:
 
 def _moment(moment: datetime, pattern: str) -> str:
     tokens = _DATE_TOKEN.findall(pattern)
+    _refuse_local_date_codes(tokens)
     codes = [token.lower() for token in tokens]
     hour = (moment.hour % 12 or 12) if "am/pm" in codes else moment.hour
     numbers = {"m": moment.month, "d": moment.day, "h": hour, "s": moment.second}

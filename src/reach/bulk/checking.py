@@ -4,6 +4,7 @@ import asyncio
 from array import array
 
 from reach.bulk.columns import Columns, Layout, identity
+from reach.bulk.key_columns import KeyColumnSearch, is_sampled
 from reach.bulk.repeats import Repeats
 from reach.bulk.spool import Spool
 from reach.bulk.tables import Row
@@ -26,6 +27,7 @@ class Check:
         self._names: tuple[str, ...] | None = None
         self._layout: Layout
         self._repeats = Repeats()
+        self._key_search = KeyColumnSearch(intake)
         self._bad_rows: list[BadRow] = []
         self._samples: list[tuple[int, Message]] = []
         self._known_lines = array("I")
@@ -65,6 +67,8 @@ class Check:
             self._last_line = line
             if key:
                 unkeyed.append(dedupe_hash(person))
+            if is_sampled(self.rows):
+                self._key_search.add(person, key, self._layout.possible_keys(cells))
             if len(self._samples) < _SAMPLES:
                 self._samples.append((line, submission.message))
         self._known_lines.extend(lines[known] for known in await self._intake.known(list(lines)))
@@ -73,8 +77,15 @@ class Check:
                 f"The batch {self._batch!r} was queued without --key-column, so Reach cannot tell "
                 "which of these rows it holds. Queue the missing ones under another --batch."
             )
+        await self._key_search.look_up()
 
     def conclude(self) -> BulkReport:
+        if column := self._key_search.better_column():
+            raise invalid_argument(
+                f"The batch {self._batch!r} seems to have been queued with --key-column "
+                f"{column!r}. Give that again, or its recipients would be queued twice. "
+                "To send all these rows anyway, give a new name with --batch."
+            )
         self.left_out = left_out = bytearray(self._last_line + 1)
         repeated = already_queued = 0
         for line, first, identical in self._repeats.find():

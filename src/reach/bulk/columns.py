@@ -7,6 +7,7 @@ from typing import Any
 from reach.bulk.tables import folded
 from reach.model.errors import invalid_argument
 from reach.model.template import Template
+from reach.providers.mail_address import parse_address
 
 _CONTROLS = ("timezone", "locale")
 _PHONE_NUMBER = re.compile(r"\+?[0-9 ().-]+")
@@ -45,8 +46,7 @@ class Columns:
             if name in self._spellings or name not in (recipient, *_CONTROLS)
             for spelling in self._spellings.get(name, [names[position].strip()])
         ]
-        others = [(name, at) for name, at in sorted(positions.items()) if name != recipient]
-        return Layout(positions[recipient], key, controls, variables, others)
+        return Layout(positions[recipient], key, controls, variables, sorted(positions.items()))
 
     def _recipient(self, present: list[str]) -> str:
         if not present:
@@ -67,10 +67,11 @@ class Layout:
         key: int | None,
         controls: list[tuple[str, int]],
         variables: list[tuple[str, int]],
-        others: list[tuple[str, int]],
+        columns: list[tuple[str, int]],
     ) -> None:
         self._recipient, self._key = recipient, key
-        self._controls, self._variables, self._others = controls, variables, others
+        self._controls, self._variables, self._columns = controls, variables, columns
+        self._others = [(name, at) for name, at in columns if at != recipient]
 
     def fields(self, cells: list[Any]) -> dict[str, Any]:
         """Arguments for `enqueue`. An empty cell gives no value."""
@@ -93,6 +94,10 @@ class Layout:
             raise invalid_argument("The cell in the key column is empty.")
         return str(cells[self._key])
 
+    def possible_keys(self, cells: list[Any]) -> list[tuple[str, str]]:
+        """Each column, with what `key` would give if it were the key column."""
+        return [(name, str(cells[at])) for name, at in self._columns if cells[at] != ""]
+
     def fingerprint(self, cells: list[Any]) -> int:
         """Equal for rows with the same values. It holds within this process only."""
         return hash(tuple([(name, str(cells[at])) for name, at in self._others if cells[at] != ""]))
@@ -101,6 +106,9 @@ class Layout:
 def identity(recipient: str) -> str:
     """The same for every spelling of one address or phone number. It is never sent to."""
     if "@" in recipient:
+        # Delivery maps a domain's full-width and invisible characters, so these must match too.
+        if not recipient.isascii() and (address := parse_address(recipient)):
+            return address.mailbox.lower()
         return recipient.rpartition("<")[2].removesuffix(">").lower()
     if _PHONE_NUMBER.fullmatch(recipient):
         # A leading minus is part of a chat's id.

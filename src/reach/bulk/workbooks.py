@@ -25,6 +25,9 @@ _MIB = 1024 * 1024
 _LARGEST_UNPACKED = 512 * _MIB
 _HIGHEST_COMPRESSION = 100  # spreadsheets reach about 20
 _LAST_ROW = 1_048_576
+_LAST_DAY = 2_957_003  # 9999-12-31 from the later of Excel's two epochs
+# Dates and times that East Asian and Thai Excel store by number alone. openpyxl sees no date.
+_LOCAL_DATE_FORMATS = frozenset([*range(27, 37), *range(50, 59), *range(71, 82)])
 
 
 def read_workbook(path: Path, sheet: str | None, wanted: Collection[str]) -> Iterator[Row | BadRow]:
@@ -97,6 +100,20 @@ def _text(cell: Any) -> str:
     if isinstance(cell.value, str):
         return cell.value.replace("_x000D_", "").strip()  # how Excel stores a carriage return
     try:
+        if cell.data_type == "n" and cell.style_array.numFmtId in _LOCAL_DATE_FORMATS:
+            return _iso_moment(cell)
         return displayed(cell.value, cell.number_format or "General").strip()
     except ValueError as problem:
         raise ValueError(f"Cell {cell.coordinate} {problem}. Enter it as text.") from None
+
+
+def _iso_moment(cell: Any) -> str:
+    """What such a format shows depends on the computer's language, so the value decides."""
+    from openpyxl.utils.datetime import from_excel
+
+    if not 0 <= cell.value <= _LAST_DAY:
+        raise ValueError("is formatted as a date, and is none")
+    moment = from_excel(cell.value, cell.parent.parent.epoch)
+    day = "yyyy-mm-dd" if cell.value >= 1 else ""
+    clock = "hh:mm" if cell.value % 1 or not day else ""
+    return displayed(moment, f"{day} {clock}".strip())
