@@ -143,6 +143,17 @@ def test_a_bad_mail_queues_nothing_or_is_left_out_silently(deliver, fields, capl
     assert "CANARY" not in caplog.text + str(raised.value)
 
 
+@pytest.mark.parametrize("to", [[MEI], []])
+def test_mail_that_a_subclass_redirects_does_not_go_to_the_original_recipient(deliver, to):
+    class Staging(EmailMessage):
+        def recipients(self):
+            return [LI]
+
+    with pytest.raises(ReachError, match="differs from its to, cc and bcc"):
+        Staging("Order", "Hi", to=to).send()
+    assert deliver() == []
+
+
 def test_djangos_own_check_for_line_breaks_still_raises():
     with pytest.raises(ValueError, match="newlines"):
         send_mail("Order\nBcc: li@example.com", "Hi", None, [MEI])

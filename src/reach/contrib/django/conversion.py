@@ -19,6 +19,12 @@ _TEXT_FIELDS = {"text/plain": "body", "text/html": "html"}
 
 def to_messages(mail: Any, provider: str) -> list[dict[str, Any]]:
     """One for each `to`, so that each is retried by itself. The copies go with the first."""
+    named = filter(None, [*mail.to, *mail.cc, *mail.bcc])
+    if set(map(str, mail.recipients())) != set(map(str, named)):
+        raise invalid_argument(
+            "This mail's recipients() differs from its to, cc and bcc, which are what Reach "
+            "delivers to. Change those fields instead."
+        )
     # Read from the MIME tree: building it runs Django's checks and a subclass's own changes.
     shared = _content(mail.message()) | _headers(mail)
     # Reset links and the like should not outlive their delivery in the queue's table.
