@@ -31,8 +31,8 @@ class Command:
     def error(self, *arguments):
         return self.json(*arguments, status=1)["error"]
 
-    def enqueue(self, *arguments):
-        message = ("--to", "ops", "--provider", "webhook", "--body", "Disk full")
+    def enqueue(self, *arguments, to="ops"):
+        message = ("--to", to, "--provider", "webhook", "--body", "Disk full")
         return self.json("send", *message, "--queue", *arguments)["queue_id"]
 
     def status_of(self, queue_id):

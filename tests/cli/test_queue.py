@@ -40,6 +40,17 @@ def test_get_shows_the_history_and_the_next_step(cli, dead_id):
     assert attempt["failure"] == "http_404"
 
 
+def test_get_points_from_a_dead_step_to_the_one_that_took_over(cli, configure, smtp):
+    smtp.refuse["mei@example.com"] = "550 No such user"
+    mail = ("--to", "mei@example.com", "--provider", "email", "--body", "x")
+    queue_id = cli.json("send", *mail, "--fallback", "webhook=ops")["queue_id"]
+    cli("worker", "--drain")
+    next_id = cli.json("queue", "get", queue_id)["fallback_to"]
+    advice = cli("queue", "get", queue_id).stderr
+    assert f"reach queue get {next_id}" in advice
+    assert "requeue" not in advice
+
+
 @pytest.mark.parametrize("command", ["get", "requeue", "cancel"])
 def test_an_absent_or_malformed_id_is_a_failure(cli, configure, command):
     assert cli.error("queue", command, uuid.uuid4())["code"] == ErrorCode.QUEUE_CONFLICT
@@ -47,7 +58,7 @@ def test_an_absent_or_malformed_id_is_a_failure(cli, configure, command):
 
 
 def test_no_view_shows_recipient_or_content(cli, configure):
-    queue_id = cli.enqueue("--to", "CANARY", "--body", "CANARY")
+    queue_id = cli.enqueue("--body", "CANARY", to="CANARY")
     for view in (["get", queue_id], ["list"], ["get", queue_id, "--json"], ["list", "--json"]):
         output = cli("queue", *view).output
         assert queue_id in output

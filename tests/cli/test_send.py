@@ -134,7 +134,7 @@ def test_a_failure_names_the_cause_and_not_the_reply(cli, configure, http):
 
 def test_a_send_in_doubt_says_so(cli, configure, http):
     http.default = DROP
-    assert "may have been delivered" in cli(*HOOK, status=1).stderr
+    assert cli(*HOOK, status=1).stderr.count("may have been delivered") == 1
     assert cli.error(*HOOK)["maybe_delivered"] is True
 
 
@@ -161,3 +161,8 @@ def test_an_unreadable_attachment_is_named_and_nothing_is_sent(cli, configure, s
 )
 def test_a_malformed_option_says_how_to_write_it(cli, options, fix):
     assert fix in cli(*HOOK, *options.split(), status=2).stderr
+
+
+def test_a_second_recipient_is_refused_and_not_dropped(cli, configure, smtp):
+    assert "one recipient" in cli(*MAIL, "--to", "bo@example.com", status=2).stderr
+    assert smtp.mails == []

@@ -29,7 +29,7 @@ def test_drain_counts_each_outcome_whatever_worker_enabled_says(cli, configure, 
 
 
 def test_the_worker_logs_each_message_and_no_content(cli, configure):
-    queue_id = cli.enqueue("--to", "CANARY", "--body", "CANARY")
+    queue_id = cli.enqueue("--body", "CANARY", to="CANARY")
     log = cli("worker", "--drain").stderr
     assert queue_id in log
     assert "CANARY" not in log

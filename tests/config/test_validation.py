@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from reach import Config, ErrorCode
+from reach import Config, ErrorCode, ReachError
 from reach.config import load_config, snapshot
 
 CONSOLE = {"name": "log", "type": "console"}
@@ -167,6 +167,11 @@ def test_neither_the_snapshot_nor_the_repr_holds_a_secret():
 )
 def test_passwords_are_masked_wherever_a_url_has_them(key, url, shown):
     assert snapshot(load_config({key: url}))[key] == shown
+
+
+def test_options_in_a_sqlite_url_are_not_taken_for_part_of_the_files_name():
+    with pytest.raises(ReachError, match="database: a SQLite URL takes no options"):
+        load_config({"database": "sqlite:///app.db?check_same_thread=false"})
 
 
 def test_the_settings_are_detached_from_their_source_and_from_the_snapshot():

@@ -132,6 +132,8 @@ def test_bad_controls_are_refused_by_name(node, sqlite_database):
     client = node(sqlite_database)
     for name, value in [
         ("send_at", ONE_PM.replace(tzinfo=None)),
+        ("send_at", 300),
+        ("send_at", "20270105"),
         ("expires_in", timedelta(0)),
         ("priority", 1001),
         ("timezone", "Mars/Olympus"),
@@ -142,6 +144,23 @@ def test_bad_controls_are_refused_by_name(node, sqlite_database):
         result = client.enqueue(provider="email", to=RECIPIENT, body="x", **{name: value})
         assert name in error_of(result, ErrorCode.INVALID_ARGUMENT).message
     assert counts(client) == {}
+
+
+def test_a_mistaken_argument_gets_its_fix(node, sqlite_database):
+    client = node(sqlite_database)
+    for call, mistake, fix in [
+        (client.enqueue, {"dedup_key": "k"}, "did you mean dedupe_key?"),
+        (client.enqueue, {"replyTo": RECIPIENT}, "did you mean reply_to?"),
+        (client.enqueue, {"fallback": [{"to": "x", "provder": "email"}]}, "did you mean provider?"),
+        (client.enqueue, {"send_at": ONE_PM.replace(tzinfo=None)}, "datetime.now(UTC)"),
+        (client.send, {"connection": object()}, "Call `enqueue`"),
+    ]:
+        result = call(provider="email", to=RECIPIENT, body="x", **mistake)
+        assert fix in error_of(result, ErrorCode.INVALID_ARGUMENT).message
+    saved = client.templates.save({"name": "t", "provider": "email", "bdy": "x"})
+    assert "did you mean body?" in error_of(saved, ErrorCode.INVALID_ARGUMENT).message
+    assert counts(client) == {}
+    assert client.send(provider="email", to=RECIPIENT, body="x", connection=None)
 
 
 @pytest.mark.parametrize(

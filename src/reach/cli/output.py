@@ -93,6 +93,4 @@ def reporting_errors(as_json: bool) -> Iterator[None]:
             say(styled("Error:", "bold red"), first, styled(f"({error.code})", "dim"), stderr=True)
             if rest:
                 say_lines(rest, stderr=True)
-            if error.maybe_delivered:
-                hint("It may have been delivered. Check the service's records before resending.")
         raise typer.Exit(1) from None

@@ -49,7 +49,9 @@ def get(queue_id: QueueId, config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson 
     if attempts:
         say()
         show_attempts(attempts)
-    if entry.status in _NEXT_STEPS:
+    if entry.fallback_to:
+        hint(f"The next step took over: reach queue get {entry.fallback_to}")
+    elif entry.status in _NEXT_STEPS:
         hint(_NEXT_STEPS[entry.status].format(entry.queue_id))
 
 

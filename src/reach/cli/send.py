@@ -35,7 +35,7 @@ def _option(metavar: str, text: str, panel: str | None = None, **more: Any) -> A
 
 
 def send(
-    to: Annotated[str, _option("RECIPIENT", "An address, phone number or name.")],
+    to: Annotated[list[str], _option("RECIPIENT", "An address, phone number or name.")],
     template: Annotated[str | None, _option("NAME", "The template to fill in.")] = None,
     variables: Variables = None,
     locale: Locale = None,
@@ -96,6 +96,12 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send one message now, or queue it."""
+    # Taken as a list, or a second --to would silently replace the first.
+    if len(to) > 1:
+        raise typer.BadParameter(
+            "a message has one recipient. Use --cc for a copy, or `reach bulk` for a list.",
+            param_hint="--to",
+        )
     queue_fields = _given(
         send_at=send_at,
         dedupe_key=dedupe_key,
@@ -104,7 +110,7 @@ def send(
     )
     with reporting_errors(as_json):
         fields = _given(
-            to=to,
+            to=to[0],
             template=template,
             vars=read_values(variables, "--var"),
             locale=locale,

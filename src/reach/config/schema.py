@@ -85,6 +85,9 @@ class Config(Settings):
                     "write a URL that starts with sqlite:/// (three slashes, then the path), "
                     "postgresql://, mysql:// or mariadb://"
                 )
+            # Read as part of the name, they would open another file than the application's.
+            if SQLITE_PREFIX.match(text) and re.search(r"\?\w+=[^/]*$", text):
+                raise ValueError("a SQLite URL takes no options, so remove the text from the `?`")
         return url
 
     @field_validator("cache")

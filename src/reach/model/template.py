@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from numbers import Number
 from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BeforeValidator, ConfigDict, Field
@@ -20,6 +21,16 @@ def short_duration(value: Any) -> Any:
     return timedelta(seconds=int(match[1]) * _SECONDS[match[2]]) if match else value
 
 
+def _not_a_number(value: Any) -> Any:
+    # pydantic would read 300 as a time in 1970, and a message meant for later would go at once.
+    if isinstance(value, Number) or (
+        isinstance(value, str) and re.fullmatch(r"[+-]?[\d.]+", value)
+    ):
+        raise ValueError("must be a date and time with a time zone, not a number")
+    return value
+
+
+Moment = Annotated[AwareDatetime, BeforeValidator(_not_a_number)]
 Duration = Annotated[
     timedelta, Field(gt=timedelta(0), le=timedelta(days=36_500)), BeforeValidator(short_duration)
 ]
@@ -67,7 +78,7 @@ class Template(_Content):
     # Defaults for the message's arguments of the same names.
     priority: Priority | None = None
     urgent: bool | None = None
-    send_at: AwareDatetime | None = None
+    send_at: Moment | None = None
     expires_in: Duration | None = None
     timezone: Timezone | None = None
     locale: str | None = None

@@ -24,6 +24,7 @@ _CAUSES = {
     "model_type": "must be a mapping of keys to values",
     "string_type": "must be text (put quotes around it)",
     "string_unicode": "must be text with no lone surrogate",
+    "timezone_aware": "needs a time zone, as in datetime.now(UTC) or 2027-01-05T09:00+08:00",
     "tuple_type": "must be a list",
     "unexpected_keyword_argument": "unknown key",
 }
@@ -42,9 +43,16 @@ def _key(key: str) -> str:
 
 
 def describe_problems(
-    error: ValidationError, within: Location = (), known_keys: KnownKeys | None = None
+    error: ValidationError,
+    within: Location = (),
+    known_keys: KnownKeys | None = None,
+    *,
+    camel_case: bool = True,
 ) -> str:
-    """`known_keys` lists the keys of the section at a location, so that a typo gets a hint."""
+    """`known_keys` lists the keys of the section at a location, so that a typo gets a hint.
+
+    Where `camel_case` keys are accepted, one is left over only if its other spelling is there too.
+    """
     # An unknown key comes first, as it is often the cause of a missing one.
     found = sorted(
         error.errors(include_url=False),
@@ -52,7 +60,7 @@ def describe_problems(
     )
     problems = []
     for problem in found[:_MOST_PROBLEMS]:
-        cause = _cause(problem, known_keys)
+        cause = _cause(problem, known_keys, camel_case)
         path = key_path((*within, *problem["loc"]))
         problems.append(f"{path}: {cause}" if path else cause)
     if len(found) > _MOST_PROBLEMS:
@@ -60,10 +68,10 @@ def describe_problems(
     return "; ".join(problems)
 
 
-def _cause(problem: ErrorDetails, known_keys: KnownKeys | None) -> str:
+def _cause(problem: ErrorDetails, known_keys: KnownKeys | None, camel_case: bool) -> str:
     if problem["type"] == "extra_forbidden" and known_keys:
         *section, key = problem["loc"]
-        return _unknown_key(str(key), known_keys(section))
+        return _unknown_key(str(key), known_keys(section), camel_case)
     if problem["input"] is None and problem["type"].endswith("_type"):
         return "needs a value"
     if problem["type"] == "string_too_short" and problem["input"] == "":
@@ -71,9 +79,9 @@ def _cause(problem: ErrorDetails, known_keys: KnownKeys | None) -> str:
     return _CAUSES.get(problem["type"], problem["msg"].removeprefix("Value error, "))
 
 
-def _unknown_key(key: str, known: Collection[str]) -> str:
+def _unknown_key(key: str, known: Collection[str], camel_case: bool) -> str:
     spelling = to_snake(key[:60])
-    if spelling in known and re.fullmatch(r"[a-z][a-z0-9]*([A-Z][a-z0-9]+)+", key):
+    if camel_case and spelling in known and re.fullmatch(r"[a-z][a-z0-9]*([A-Z][a-z0-9]+)+", key):
         return f"is given twice, also as {spelling}"
     near = get_close_matches(spelling, known, n=1, cutoff=0.65)
     if near:

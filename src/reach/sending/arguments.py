@@ -1,10 +1,9 @@
 """Checks the types and ranges of a message's arguments."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 from pydantic import (
-    AwareDatetime,
     ConfigDict,
     Field,
     InstanceOf,
@@ -19,8 +18,15 @@ from reach.model.errors import ErrorCode, ReachError, invalid_argument
 from reach.model.fields import EnqueueFields, SendFields
 from reach.model.message import Attachment
 from reach.model.settings import Name, Timezone
-from reach.model.template import MAX_FALLBACK_STEPS, Addresses, Duration, FallbackStep, Priority
-from reach.model.validation import describe_problems
+from reach.model.template import (
+    MAX_FALLBACK_STEPS,
+    Addresses,
+    Duration,
+    FallbackStep,
+    Moment,
+    Priority,
+)
+from reach.model.validation import Location, describe_problems
 
 QUEUE_ONLY = EnqueueFields.__optional_keys__ - SendFields.__optional_keys__
 _Text = StrictStr | None
@@ -48,12 +54,16 @@ class _Arguments(TypedDict, total=False):
     headers: dict[StrictStr, StrictStr] | None
     attachments: tuple[InstanceOf[Attachment], ...] | None
     dedupe_key: Annotated[StrictStr, Field(min_length=1)] | None
-    send_at: AwareDatetime | None
+    send_at: Moment | None
     fallback: Annotated[tuple[FallbackStep, ...], Field(max_length=MAX_FALLBACK_STEPS)] | None
     batch: Name | None
 
 
 _validate = TypeAdapter(_Arguments).validator.validate_python
+
+
+def _names_at(location: Location) -> Collection[str]:
+    return FallbackStep.model_fields if location else _Arguments.__annotations__
 
 
 def checked_arguments(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,7 +76,8 @@ def checked_arguments(fields: Mapping[str, Any]) -> dict[str, Any]:
     try:
         arguments: dict[str, Any] = _validate(fields)
     except ValidationError as error:
-        raise invalid_argument(describe_problems(error)) from None
+        problems = describe_problems(error, known_keys=_names_at, camel_case=False)
+        raise invalid_argument(problems) from None
     if None in arguments.values():
         return {name: value for name, value in arguments.items() if value is not None}
     return arguments

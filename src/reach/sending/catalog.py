@@ -12,7 +12,7 @@ from reach.model.clock import Clock, from_millis
 from reach.model.errors import ErrorCode, ReachError, invalid_argument
 from reach.model.settings import MAX_NAME_LENGTH
 from reach.model.template import Template
-from reach.model.validation import describe_problems
+from reach.model.validation import Location, describe_problems
 from reach.policy.rendering import check_template
 from reach.sending.limits import Meter
 from reach.storage.errors import StorageError
@@ -106,7 +106,8 @@ class Catalog:
         try:
             template = Template.model_validate(given)
         except ValidationError as error:
-            raise invalid_argument(f"The template is invalid: {describe_problems(error)}") from None
+            problems = describe_problems(error, known_keys=_keys_at)
+            raise invalid_argument(f"The template is invalid: {problems}") from None
         if template.provider not in self._providers:
             raise ReachError(
                 ErrorCode.PROVIDER_NOT_FOUND,
@@ -120,6 +121,10 @@ class Catalog:
             meter.attachment(file)
         check_template(template)
         return template
+
+
+def _keys_at(location: Location) -> Collection[str]:
+    return () if location else Template.model_fields
 
 
 def _could_exist(name: object) -> bool:

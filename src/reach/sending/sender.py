@@ -50,6 +50,10 @@ class Sender:
         self._sends_in_flight = 0
 
     async def send(self, fields: Mapping[str, Any]) -> SendResult:
+        if "connection" in fields:
+            fields = dict(fields)
+            if fields.pop("connection") is not None:
+                raise invalid_argument("connection: needs the queue. Call `enqueue` instead.")
         submission = await self._composer.compose(fields, queued=False)
         self._hold_if_quiet(submission)
         if submission.quiet_until is None:
