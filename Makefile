@@ -15,6 +15,7 @@ demo: $(VENV)/.demo ## Deliver mail and webhooks to receivers on loopback
 	@$(BIN)/python examples/demo.py
 
 test: $(VENV)/.dev ## Run the tests
+	@$(BIN)/python -m compileall -q src  # once, instead of in each process that a test starts
 	$(BIN)/python -m pytest -ra $(PYTEST_ARGS)
 
 chaos: $(VENV)/.dev ## Run the long fault run on every database

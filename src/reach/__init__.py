@@ -4,12 +4,12 @@ import importlib
 import logging
 from typing import TYPE_CHECKING, Any
 
-from reach.model.bulk import BulkReport
+from reach.model.bulk import BadRow, BulkReport
 from reach.model.clock import Clock
 from reach.model.entry import Attempt, Check, Entry, SchemaStatus, Status
 from reach.model.errors import ErrorCode, ReachError
 from reach.model.message import Attachment, Message, Rendered, SendResult
-from reach.model.overview import Overview
+from reach.model.overview import HourOfOutcomes, LiveWorker, Overview, ProviderOverview
 from reach.model.result import Err, Ok, Result
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ __all__ = [
     "AsyncReach",
     "Attachment",
     "Attempt",
+    "BadRow",
     "BulkReport",
     "Check",
     "Clock",
@@ -29,9 +30,12 @@ __all__ = [
     "Entry",
     "Err",
     "ErrorCode",
+    "HourOfOutcomes",
+    "LiveWorker",
     "Message",
     "Ok",
     "Overview",
+    "ProviderOverview",
     "Reach",
     "ReachError",
     "Rendered",
