@@ -1,5 +1,6 @@
 """`init` creates tables where there are none, and never alters those it finds."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -101,3 +102,10 @@ def test_a_schema_that_lost_its_queue_table_is_refused(unopened, node, sqlite_da
     node(sqlite_database).close()
     sqlite_database.execute(f"DROP TABLE {LOG}")
     error_of(unopened(sqlite_database).init(), ErrorCode.CONFIG_ERROR)
+
+
+def test_looking_at_an_absent_sqlite_file_does_not_create_it(unopened, sqlite_database):
+    client = unopened(sqlite_database)
+    assert client.db.status().unwrap().state == "empty"
+    assert all(check.ok for check in client.check().unwrap())
+    assert not os.path.exists(sqlite_database.name)

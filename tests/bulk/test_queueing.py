@@ -3,6 +3,7 @@ import json
 import sqlite3
 import subprocess
 import sys
+import uuid
 
 import pytest
 from typer.testing import CliRunner
@@ -142,3 +143,12 @@ def test_a_run_after_a_kill_queues_the_rest(command, write, client, wait_until):
     report = client.enqueue_file(path, template="news").unwrap()
     assert report.already_queued >= 5000
     assert client.queue.stats().data["pending"] == 12_000
+
+
+def test_rows_get_valid_ids_in_the_order_of_the_file(client, write, sqlite_database):
+    people = [f"{n}@x.test" for n in range(300)]
+    path = write(HEADER + "".join(f"{person},N\n" for person in people))
+    client.enqueue_file(path, template="news").unwrap()
+    rows = sqlite_database.execute("SELECT queue_id, to_addr FROM hai_reach_send_log ORDER BY 1")
+    assert [row.to_addr for row in rows] == people
+    assert {uuid.UUID(row.queue_id).version for row in rows} == {7}

@@ -10,6 +10,7 @@ from reach.bulk.spool import Spool
 from reach.bulk.tables import Row
 from reach.model.bulk import BadRow, BulkReport
 from reach.model.errors import ReachError, invalid_argument
+from reach.model.ids import ascending_queue_ids
 from reach.model.message import Message
 from reach.sending.series import Series
 from reach.storage.intake import Intake, dedupe_hash, queued_row
@@ -26,6 +27,7 @@ class Check:
         self._batch, self._spool = batch, spool
         self._names: tuple[str, ...] | None = None
         self._layout: Layout
+        self._queue_ids = ascending_queue_ids()
         self._repeats = Repeats()
         self._key_search = KeyColumnSearch(intake)
         self._bad_rows: list[BadRow] = []
@@ -40,7 +42,7 @@ class Check:
         unkeyed: list[str] = []
         for row in page:
             self.rows += 1
-            if not self.rows % 100:
+            if not self.rows % 250:
                 await asyncio.sleep(0)  # composing never suspends, and others need the loop
             if isinstance(row, BadRow):
                 self._reject(row)
@@ -60,7 +62,7 @@ class Check:
                 cause = error.message.replace("a value in vars", "a column and a filled cell")
                 self._reject(BadRow(line, cause))
                 continue
-            new = queued_row(submission)
+            new = queued_row(submission, next(self._queue_ids))
             self._spool.add(line, new)
             self._repeats.add(new.columns["dedupe_hash"], self._layout.fingerprint(cells), line)
             lines.setdefault(new.columns["dedupe_hash"], line)

@@ -1,8 +1,10 @@
 """Queue ids."""
 
+import itertools
 import os
 import time
 import uuid
+from collections.abc import Iterator
 
 from reach.model.errors import invalid_argument
 
@@ -14,6 +16,12 @@ def new_queue_id() -> str:
     noise = os.urandom(8).hex()
     variant = "89ab"[ord(noise[0]) & 3]
     return f"{clock[:8]}-{clock[8:12]}-{clock[12:]}-{variant}{noise[1:4]}-{noise[4:]}"
+
+
+def ascending_queue_ids() -> Iterator[str]:
+    """For the rows of one file: they count up from a random start, which is far cheaper."""
+    head, _, tail = new_queue_id().rpartition("-")
+    return (f"{head}-{number:012x}" for number in itertools.count(int(tail, 16) // 2))
 
 
 def checked_queue_id(value: object) -> str:

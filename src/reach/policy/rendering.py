@@ -182,7 +182,7 @@ def _fill_parts(
                 if part == "html" and len(text) <= MAX_MESSAGE_BYTES:
                     text = html.escape(text)
                 values[name] = text
-                size += count * _byte_length(text)
+                size += count * (len(text) if text.isascii() else _byte_length(text))
         if size > MAX_MESSAGE_BYTES:
             raise invalid_argument("The rendered message would be over 25 MiB. Send less text.")
         if not missing:

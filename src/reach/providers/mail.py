@@ -45,8 +45,9 @@ class Composer:
 
     def validate(self, message: Message) -> None:
         _recipient(message.to, "`to`")
-        _copies(message.cc, "cc")
-        _copies(message.bcc, "bcc")
+        if message.cc or message.bcc:
+            _copies(message.cc, "cc")
+            _copies(message.bcc, "bcc")
         if message.reply_to:
             _reply_addresses(message.reply_to)
         if message.headers:

@@ -10,6 +10,7 @@ _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _LABEL = r"(?!-)[A-Za-z0-9_-]{1,63}(?<!-)"
 _LOCAL_PART = re.compile(rf"{_ATOM}(?:\.{_ATOM})*|{_QUOTED}")
 _DOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*|\[(?:IPv6:)?[0-9A-Fa-f:.]+\]")
+_USUAL = re.compile(rf"[\w+-]++(?:\.[\w+-]++)*+@{_LABEL}(?:\.{_LABEL})*", re.ASCII)
 _NAMED = re.compile(rf"({_QUOTED} *|[^<>]*)<([^<>]+)>")
 _LIST_ITEM = re.compile(rf"(?:{_QUOTED}|[^,])+")
 _ENCODED_WORD = re.compile(r"=\?.*\?=")
@@ -25,6 +26,8 @@ class Address(NamedTuple):
 
 def parse_address(text: str) -> Address | None:
     """Read `local@domain` or `Name <local@domain>`."""
+    if len(text) <= _MAX_MAILBOX_BYTES and _USUAL.fullmatch(text):
+        return Address(text)
     if len(text) > _MAX_LENGTH or "\r" in text or "\n" in text:
         return None
     mailbox, name = text.strip(" "), ""

@@ -48,9 +48,10 @@ def dedupe_hash(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
-def queued_row(submission: Submission) -> NewRow:
-    columns = content_columns(submission.message)
-    row = NewRow(new_queue_id(), columns, submission.size, submission.message.attachments)
+def queued_row(submission: Submission, queue_id: str | None = None) -> NewRow:
+    message = submission.message
+    columns = content_columns(message)
+    row = NewRow(queue_id or new_queue_id(), columns, submission.size, message.attachments)
     columns["queue_id"], columns["status"] = row.queue_id, "pending"
     if submission.priority or submission.urgent:
         columns["priority"] = submission.priority + URGENT_OFFSET * submission.urgent
@@ -157,8 +158,8 @@ class Intake:
 
         values = [row.columns for row in rows]
         names = tuple(sorted(set().union(*values)))
-        if "dedupe_hash" in names:
-            # One order for everyone, so that callers with the same keys cannot deadlock.
+        if "dedupe_hash" in names and transaction.dialect != "sqlite":
+            # One order for all concurrent writers, so that the same keys cannot deadlock them.
             values.sort(key=lambda columns: columns.get("dedupe_hash", ""))
         if announce:
             may_exist = "dedupe_hash" in names or any(row.tried for row in rows)

@@ -50,7 +50,8 @@ async def schema_status(database: Database) -> SchemaStatus:
         versioned = (VERSION_TABLE, "version_num") in columns
         return _classify(columns, await transaction.column(_select_version) if versioned else [])
 
-    return await database.read(look)
+    # A look must not leave a file that only its owner, perhaps root, can open.
+    return _classify((), []) if database.is_yet_to_be_created() else await database.read(look)
 
 
 async def ensure_schema(database: Database, *, upgrade: bool = False) -> SchemaStatus:

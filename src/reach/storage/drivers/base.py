@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
 from sqlalchemy import Connection
@@ -56,6 +57,8 @@ class Transaction(ABC):
         self, statement: Statement, rows: Iterable[Mapping[str, Any]]
     ) -> tuple[str, list[Any]]:
         compiled = statement.compile(self.dialect, self.style)
+        if self.style == "numeric" and len(compiled.names) > 1:
+            return compiled.text, list(map(itemgetter(*compiled.names), rows))
         return compiled.text, [self._arguments(compiled, row) for row in rows]
 
     def _arguments(self, compiled: Compiled, params: Mapping[str, Any]) -> Any:
@@ -84,6 +87,10 @@ class Database(ABC):
 
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
+
+    def is_yet_to_be_created(self) -> bool:
+        """Whether the first connection would create it."""
+        return False
 
     @abstractmethod
     async def read(self, operation: Operation[T]) -> T: ...

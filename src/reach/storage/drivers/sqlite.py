@@ -60,6 +60,10 @@ class SqliteDatabase(Database):
         self._reader = _Session(self.path, clock, writes=False)
         self._writer = _Session(self.path, clock, writes=True)
 
+    def is_yet_to_be_created(self) -> bool:
+        directory = os.path.join(os.path.dirname(self.path), "")
+        return not os.path.lexists(self.path) and os.access(directory, os.W_OK | os.X_OK)
+
     async def read(self, operation: Operation[T]) -> T:
         return await self._reader.submit(operation)
 
