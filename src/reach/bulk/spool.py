@@ -18,15 +18,16 @@ class Spool:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._lengths: list[int] = []
-        self._chunk: list[tuple[int, dict[str, Any], int, int | None]] = []
+        # Flat, four values to a row: a tuple for each would keep the garbage collector busy.
+        self._chunk: list[Any] = []
         self._chunk_bytes = 0
         self._example: NewRow | None = None
 
     def add(self, line: int, row: NewRow) -> None:
         self._example = row  # for the attachments, which are the template's
-        self._chunk.append((line, row.columns, row.size, row.expires_in_ms))
+        self._chunk += (line, row.columns, row.size, row.expires_in_ms)
         self._chunk_bytes += row.size
-        if len(self._chunk) >= _ROWS_PER_COMMIT or self._chunk_bytes >= MAX_GROUP_BYTES:
+        if len(self._chunk) >= 4 * _ROWS_PER_COMMIT or self._chunk_bytes >= MAX_GROUP_BYTES:
             self._flush()
 
     def chunks(self, left_out: bytearray) -> Iterator[list[NewRow]]:
@@ -35,9 +36,10 @@ class Spool:
         self._file.seek(0)
         files = self._example.files if self._example else ()
         for length in self._lengths:
+            values = iter(marshal.loads(self._file.read(length)))
             yield [
                 NewRow(columns["queue_id"], columns, size, files, expires_in_ms)
-                for line, columns, size, expires_in_ms in marshal.loads(self._file.read(length))
+                for line, columns, size, expires_in_ms in zip(*[values] * 4, strict=True)
                 if not left_out[line]
             ]
 

@@ -166,11 +166,12 @@ class Intake:
             for row in rows:
                 row.tried = True
             await self._insert_and_announce(transaction, names, values, may_exist)
+            inserted = None
         else:
-            await self._insert_each(transaction, names, values, now)
+            inserted = await self._insert_each(transaction, names, values, now)
 
         queue_ids = [row.queue_id for row in rows]
-        if "dedupe_hash" in names:
+        if "dedupe_hash" in names and inserted != len(rows):
             queue_ids = await _ids_after_deduplication(transaction, rows)
         for row, stored_id in zip(rows, queue_ids, strict=True):
             if row.files and row.queue_id == stored_id:
@@ -207,14 +208,18 @@ class Intake:
         names: tuple[str, ...],
         values: list[dict[str, Any]],
         now: int,
-    ) -> None:
+    ) -> int | None:
         blank = {name: _DEFAULTS.get(name) for name in names} | self._budget
         blank |= {"created_at": now, "updated_at": now, "next_attempt_at": None}
-        complete = [blank | columns for columns in values]
-        for columns in complete:
-            if columns["status"] == "pending":
-                columns["next_attempt_at"] = max(now, columns["next_attempt_at"] or 0)
-        await transaction.many(insert_unless_present(send_log, tuple(blank)), complete)
+
+        def complete(columns: dict[str, Any]) -> dict[str, Any]:
+            row = blank | columns
+            if row["status"] == "pending" and (row["next_attempt_at"] or 0) < now:
+                row["next_attempt_at"] = now
+            return row
+
+        insert = insert_unless_present(send_log, tuple(blank))
+        return await transaction.many(insert, map(complete, values))
 
 
 @functools.lru_cache(maxsize=256)

@@ -34,8 +34,11 @@ class Transaction(ABC):
         """Run a write and return how many rows it changed."""
 
     @abstractmethod
-    async def many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
-        """Run a statement whose parameters are all plain values, once for each row."""
+    async def many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> int | None:
+        """Run a statement whose parameters are all plain values, once for each row.
+
+        The answer is the number of rows that it changed, where the driver can tell.
+        """
 
     async def column(self, statement: Statement, /, **params: Any) -> list[Any]:
         return [row[0] for row in await self.rows(statement, **params)]

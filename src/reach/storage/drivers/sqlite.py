@@ -99,8 +99,8 @@ class _SqliteTransaction(Transaction):
     async def count(self, statement: Statement, /, **params: Any) -> int:
         return self._connection.execute(*self._bind(statement, params)).rowcount
 
-    async def many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> None:
-        self._connection.executemany(*self._bind_many(statement, rows))
+    async def many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> int:
+        return self._connection.executemany(*self._bind_many(statement, rows)).rowcount
 
 
 class _Session:
