@@ -152,3 +152,18 @@ def test_rows_get_valid_ids_in_the_order_of_the_file(client, write, sqlite_datab
     rows = sqlite_database.execute("SELECT queue_id, to_addr FROM hai_reach_send_log ORDER BY 1")
     assert [row.to_addr for row in rows] == people
     assert {uuid.UUID(row.queue_id).version for row in rows} == {7}
+
+
+def test_a_long_file_is_counted_right_when_another_run_gets_there_first(
+    client, write, sqlite_database
+):
+    lines = [f"{n}@x.test,N{n}\n" for n in range(7300)]
+    path, part = write(HEADER + "".join(lines)), write(HEADER + "".join(lines[::100]), "part.csv")
+
+    def other_run(_):
+        return client.enqueue_file(part, template="news", batch="b").unwrap()
+
+    report = client.enqueue_file(path, template="news", batch="b", confirm=other_run).unwrap()
+    assert (report.queued, report.already_queued) == (7227, 73)
+    rows = sqlite_database.execute("SELECT to_addr, body FROM hai_reach_send_log")
+    assert sorted(map(tuple, rows)) == sorted((f"{n}@x.test", f"Hi N{n}") for n in range(7300))

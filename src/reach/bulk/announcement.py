@@ -92,16 +92,22 @@ class Announcement:
 
     async def _queue(self, sender: Sender, chunks: Iterable[list[NewRow]], total: int) -> int:
         queued = done = 0
-        for rows in filter(None, chunks):
+        unread = filter(None, chunks)
+        rows = next(unread, None)
+        while rows:
+            done += len(rows)
             try:
-                queued += await sender.commit_all(rows)
+                # The next chunk is read while the database stores this one.
+                stored, rows = await asyncio.gather(
+                    sender.commit_all(rows), asyncio.to_thread(lambda: next(unread, None))
+                )
             except ReachError as error:
                 raise ReachError(
                     error.code,
                     f"{error.message} At least {queued:,} of {total:,} messages were queued. "
                     "Run it again to queue the rest; nobody is queued twice.",
                 ) from None
-            done += len(rows)
+            queued += stored
             await _call(self.progress, "queueing", done, total)
         return queued
 

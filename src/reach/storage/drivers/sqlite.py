@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import os
 import queue
 import re
@@ -31,6 +32,8 @@ from reach.storage.statement import Statement
 _Job: TypeAlias = tuple[Operation[Any], asyncio.Future[Any]]
 
 _BUSY_SLICE_SECONDS = 0.05  # short, because SQLite's own waiting backs off and starves
+_ROWS_PER_INSERT = 1000
+_MOST_PARAMETERS = 32_766  # SQLite's default limit
 _ADVICE = {
     sqlite3.SQLITE_BUSY: "Another connection keeps the file locked. End its transaction.",
     sqlite3.SQLITE_CANTOPEN: "Check that the file's directory exists and may be written to.",
@@ -100,7 +103,23 @@ class _SqliteTransaction(Transaction):
         return self._connection.execute(*self._bind(statement, params)).rowcount
 
     async def many(self, statement: Statement, rows: Iterable[Mapping[str, Any]]) -> int:
-        return self._connection.executemany(*self._bind_many(statement, rows)).rowcount
+        text, arguments = self._bind_many(statement, rows)
+        changed = 0
+        # `executemany` takes the GIL for each row. One long insert lets other threads work.
+        while len(arguments) >= _ROWS_PER_INSERT and (long_insert := _long_insert(text)):
+            values = list(itertools.chain.from_iterable(arguments[:_ROWS_PER_INSERT]))
+            changed += self._connection.execute(long_insert, values).rowcount
+            del arguments[:_ROWS_PER_INSERT]
+        return changed + self._connection.executemany(text, arguments).rowcount
+
+
+@functools.lru_cache(maxsize=32)
+def _long_insert(text: str) -> str | None:
+    """The same insert for `_ROWS_PER_INSERT` rows, if it is of the plain kind and can hold them."""
+    row = re.search(r"(?<=VALUES )\(\?1(, \?\d+)*\)", text)
+    if not row or text.count("?") * _ROWS_PER_INSERT > _MOST_PARAMETERS:
+        return None
+    return text.replace(row[0], ",".join([re.sub(r"\d", "", row[0])] * _ROWS_PER_INSERT))
 
 
 class _Session:
