@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from reach import ErrorCode, ReachError, Template
 from reach.model.message import MAX_MESSAGE_BYTES
-from reach.policy.rendering import check_template, fill, render, variant_extra
+from reach.policy.rendering import Stencil, check_template, fill, render, variant_extra
 
 
 def template(body="", **fields):
@@ -42,6 +42,40 @@ def test_only_a_name_in_braces_is_a_placeholder(text, expected):
 @given(st.text(), st.text(st.characters(exclude_characters="{}")))
 def test_any_value_arrives_unchanged(value, around):
     assert fill(f"{around}{{v}}{around}", {"v": value}) == around + value + around
+
+
+SOURCES = st.lists(
+    st.sampled_from(["{a}", "{0}", "{名}", "{{a}}", "{", "}", "%", "%s", "%(a)s", "<", " "])
+).map("".join)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@given(
+    st.none() | SOURCES,
+    SOURCES,
+    st.none() | SOURCES,
+    st.dictionaries(st.sampled_from(["a", "0", "名", "unused"]), SOURCES, min_size=2),
+    st.sampled_from(["", "fr-CA"]),
+)
+def test_a_stencil_gives_what_render_gives(subject, body, html, variables, locale):
+    source = template(body, subject=subject, html=html, locales={"fr": {"body": "Salut {a}"}})
+    try:
+        text = render(source, variables, locale)
+    except ReachError as error:
+        assert refusal(Stencil(source, locale).render, variables).message == error.message
+    else:
+        assert Stencil(source, locale).render(variables) == (text.subject, text.body, text.html)
+
+
+def test_a_stencil_refuses_what_escaping_makes_too_large():
+    stencil = Stencil(template(html="{a}" * 1000), "")
+    assert "25 MiB" in refusal(stencil.render, {"a": '"' * 5000}).message
+    assert stencil.render({"a": "x" * 5000}) == (None, "", "x" * 5_000_000)
+
+
+def test_a_stencil_leaves_jinja_to_jinja():
+    stencil = Stencil(template("{{ a | upper }} {a}", engine="jinja"), "")
+    assert stencil.render({"a": "x"}) == (None, "X {a}", None)
 
 
 def test_values_are_escaped_once_and_in_html_only():

@@ -10,10 +10,9 @@ from reach.bulk.spool import Spool
 from reach.bulk.tables import Row
 from reach.model.bulk import BadRow, BulkReport
 from reach.model.errors import ReachError, invalid_argument
-from reach.model.ids import ascending_queue_ids
 from reach.model.message import Message
 from reach.sending.series import Series
-from reach.storage.intake import Intake, dedupe_hash, queued_row
+from reach.storage.intake import Intake, dedupe_hash
 
 _MOST_BAD_ROWS = 1000
 _SAMPLES = 3
@@ -27,17 +26,19 @@ class Check:
         self._batch, self._spool = batch, spool
         self._names: tuple[str, ...] | None = None
         self._layout: Layout
-        self._queue_ids = ascending_queue_ids()
         self._repeats = Repeats()
         self._key_search = KeyColumnSearch(intake)
         self._bad_rows: list[BadRow] = []
         self._samples: list[tuple[int, Message]] = []
         self._known_lines = array("I")
         self._invalid = self._last_line = 0
+        self._is_rerun = False
         self.rows = 0
         self.left_out = bytearray()
 
     async def add(self, page: list[Row | BadRow], *, one_header: bool) -> None:
+        if not self.rows:
+            self._is_rerun = await self._intake.has_batch(self._batch)
         lines: dict[str, int] = {}
         unkeyed: list[str] = []
         for row in page:
@@ -55,24 +56,28 @@ class Check:
                 # Stored for good: another form would queue old batches again.
                 person = f"bulk\n{self._batch}\n{identity(str(fields['to']))}\n"
                 fields["dedupe_key"] = person + key
-                submission = await self._series.prepare(fields)
+                message, new = await self._series.prepare(fields)
             except ReachError as error:
                 if one_header and names != self._names:
                     raise
                 cause = error.message.replace("a value in vars", "a column and a filled cell")
                 self._reject(BadRow(line, cause))
                 continue
-            new = queued_row(submission, next(self._queue_ids))
             self._spool.add(line, new)
             self._repeats.add(new.columns["dedupe_hash"], self._layout.fingerprint(cells), line)
-            lines.setdefault(new.columns["dedupe_hash"], line)
             self._last_line = line
-            if key:
-                unkeyed.append(dedupe_hash(person))
-            if is_sampled(self.rows):
-                self._key_search.add(person, key, self._layout.possible_keys(cells))
+            if self._is_rerun:
+                lines.setdefault(new.columns["dedupe_hash"], line)
+                if key:
+                    unkeyed.append(dedupe_hash(person))
+                if is_sampled(self.rows):
+                    self._key_search.add(person, key, self._layout.possible_keys(cells))
             if len(self._samples) < _SAMPLES:
-                self._samples.append((line, submission.message))
+                self._samples.append((line, message))
+        if self._is_rerun:
+            await self._look_up_stored(lines, unkeyed)
+
+    async def _look_up_stored(self, lines: dict[str, int], unkeyed: list[str]) -> None:
         self._known_lines.extend(lines[known] for known in await self._intake.known(list(lines)))
         if await self._intake.known(unkeyed):
             raise invalid_argument(

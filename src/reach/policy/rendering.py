@@ -28,13 +28,7 @@ def render(
     skip: Collection[str] = (),
 ) -> Rendered:
     """Fill in the template. The parts named in `skip` need no variables and come back empty."""
-    text = _variant(template, locale) or template
-    subject = template.subject if text.subject is None else text.subject
-    sources = {
-        part: source
-        for part, source in (("subject", subject), ("body", text.body), ("html", text.html))
-        if source is not None and part not in skip
-    }
+    sources = _localized_sources(template, locale, skip)
     if template.engine == "jinja":
         from reach.policy import jinja
 
@@ -44,6 +38,41 @@ def render(
     if missing:
         raise _missing_variables(f"Template {template.name!r}", missing)
     return Rendered(parts.get("subject"), parts.get("body", ""), parts.get("html"))
+
+
+class Stencil:
+    """`render` for one locale, several times quicker, for variables that are all strings."""
+
+    def __init__(self, template: Template, locale: str) -> None:
+        self._template, self._locale = template, locale
+        self._patterns: dict[str, str] = {}
+        self._safe_length = -1  # of all values together; up to it, no result can be too large
+        if template.engine != "jinja":
+            text_bytes, uses = 0, 1
+            for part, source in _localized_sources(template, locale).items():
+                parsed = _parse(source)
+                self._patterns[part] = "".join(
+                    f"%({piece})s" if position % 2 else piece.replace("%", "%%")
+                    for position, piece in enumerate(parsed.pieces)
+                )
+                text_bytes += parsed.text_bytes
+                uses += sum(parsed.uses.values())
+            self._safe_length = (MAX_MESSAGE_BYTES - text_bytes) // (uses * len("&quot;"))
+
+    def render(self, variables: Mapping[str, str]) -> tuple[str | None, str, str | None]:
+        """The subject, the body and the HTML."""
+        if len("".join(variables.values())) <= self._safe_length:
+            subject, markup = self._patterns.get("subject"), self._patterns.get("html")
+            try:
+                return (
+                    subject and subject % variables,
+                    self._patterns.get("body", "") % variables,
+                    markup and markup % {name: html.escape(v) for name, v in variables.items()},
+                )
+            except KeyError:
+                pass  # `render` names every missing variable
+        text = render(self._template, variables, self._locale)
+        return text.subject, text.body, text.html
 
 
 def fill(text: str, variables: Mapping[str, Any] | None) -> str:
@@ -120,6 +149,18 @@ def _variant(template: Template, locale: str | None) -> Variant | None:
     wanted = _locale_tag(locale or template.locale or "")
     matches = [name for name in template.locales if wanted.startswith(_locale_tag(name))]
     return template.locales[max(matches, key=_locale_tag)] if matches else None
+
+
+def _localized_sources(
+    template: Template, locale: str | None, skip: Collection[str] = ()
+) -> dict[str, str]:
+    text = _variant(template, locale) or template
+    subject = template.subject if text.subject is None else text.subject
+    return {
+        part: source
+        for part, source in (("subject", subject), ("body", text.body), ("html", text.html))
+        if source is not None and part not in skip
+    }
 
 
 def _missing_variables(owner: str, names: Iterable[str]) -> ReachError:

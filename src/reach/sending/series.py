@@ -1,18 +1,22 @@
 """Prepares many messages from one template, working out once what they have in common."""
 
+import functools
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
+from reach.model.ids import ascending_queue_ids
 from reach.model.message import Message
 from reach.model.submission import Submission
 from reach.model.template import Template
-from reach.policy.rendering import render
+from reach.policy.rendering import Stencil
 from reach.providers.channel import Channel
 from reach.sending.limits import Meter
+from reach.storage.intake import NewRow, queued_row, row_like
 
 # A template with one of these fills in, or carries, more than its text.
 _BEYOND_TEXT = ("fallback", "cc", "bcc", "reply_to", "headers", "attachments")
 _MOST_MODELS = 1000
+_MOST_STENCILS = 64
 
 
 class Series:
@@ -31,46 +35,33 @@ class Series:
         self._prepare, self._template, self._channel = prepare, template, channel
         self._shared = shared
         self._text_only = not any(getattr(template, name) for name in _BEYOND_TEXT)
-        self._models: dict[tuple[str, str], Submission] = {}
+        self._queue_ids = ascending_queue_ids()
+        self._models: dict[tuple[str, str], tuple[Message, NewRow]] = {}
+        self._stencil = functools.lru_cache(_MOST_STENCILS)(functools.partial(Stencil, template))
 
-    async def prepare(self, fields: dict[str, Any]) -> Submission:
+    async def prepare(self, fields: dict[str, Any]) -> tuple[Message, NewRow]:
         to, variables, key = fields["to"], fields["vars"], fields["dedupe_key"]
         kind = locale, timezone = fields.get("locale", ""), fields.get("timezone", "")
         try:
             given = "".join([to, key, locale, timezone, *variables, *variables.values()])
         except TypeError:  # numbers, lists and the like need the full check
-            return await self._prepare(fields | dict(self._shared))
+            return await self._prepare_fully(fields)
         if (model := self._models.get(kind)) is None:
-            submission = await self._prepare(fields | dict(self._shared))
+            model = await self._prepare_fully(fields)
             if self._text_only and len(self._models) < _MOST_MODELS:
-                self._models[kind] = submission
-            return submission
+                self._models[kind] = model
+            return model
 
-        text, first = render(self._template, variables, locale), model.message
+        first, first_row = model
+        subject, body, html = self._stencil(locale).render(variables)
         meter = Meter()
-        meter.text("vars", f"{given}{text.subject or ''}{text.body}{text.html or ''}")
+        meter.text("vars", f"{given}{subject or ''}{body}{html or ''}")
         message = Message(
-            first.provider,
-            to,
-            text.subject,
-            text.body,
-            text.html,
-            first.template,
-            variables,
-            first.extra,
+            first.provider, to, subject, body, html, first.template, variables, first.extra
         )
         self._channel.validate(message)
-        return Submission(
-            message,
-            max(meter.size, model.size),
-            model.priority,
-            model.urgent,
-            model.send_at,
-            model.expires_in_ms,
-            model.timezone,
-            model.quiet_until,
-            model.sensitive,
-            key,
-            model.batch,
-            trace_context=model.trace_context,
-        )
+        return message, row_like(first_row, next(self._queue_ids), message, meter.size, key)
+
+    async def _prepare_fully(self, fields: dict[str, Any]) -> tuple[Message, NewRow]:
+        submission = await self._prepare(fields | dict(self._shared))
+        return submission.message, queued_row(submission, next(self._queue_ids))

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from reach.model.ids import new_queue_id
-from reach.model.message import Attachment
+from reach.model.message import Attachment, Message
 from reach.model.settings import QueueSettings
 from reach.model.submission import Submission
 from reach.storage.clauses import log, via
@@ -80,6 +80,13 @@ def queued_row(submission: Submission, queue_id: str | None = None) -> NewRow:
     return row
 
 
+def row_like(model: NewRow, queue_id: str, message: Message, size: int, dedupe_key: str) -> NewRow:
+    """A row with the controls of `model`, for a message that has the same parts."""
+    columns = model.columns | content_columns(message)
+    columns["queue_id"], columns["dedupe_hash"] = queue_id, dedupe_hash(dedupe_key)
+    return NewRow(queue_id, columns, max(size, model.size), model.files, model.expires_in_ms)
+
+
 def sent_row(
     submission: Submission, queue_id: str, message_id: str | None, refused: tuple[str, ...]
 ) -> NewRow:
@@ -126,6 +133,9 @@ class Intake:
         return await self._database.read(
             lambda transaction: transaction.column(_select_by_dedupe_hash, hashes=hashes)
         )
+
+    async def has_batch(self, batch: str) -> bool:
+        return bool(await self._database.read(lambda t: t.rows(_select_one_of_batch, batch=batch)))
 
     async def close(self, seconds: float) -> None:
         await self._group.close(seconds)
@@ -250,6 +260,12 @@ def _select_by_dedupe_hash(sql: Sql) -> Any:
     )
     # Only a locking read sees past the snapshot of a caller under REPEATABLE READ.
     return query.with_for_update(read=True) if sql.dialect == "mysql" else query
+
+
+@Statement
+def _select_one_of_batch(sql: Sql) -> Any:
+    members = via("hai_reach_by_batch", sa.select(log.queue_id))
+    return members.where(log.batch == sql.text("batch")).order_by(log.queue_id).limit(1)
 
 
 async def _ids_after_deduplication(transaction: Transaction, rows: list[NewRow]) -> list[str]:
