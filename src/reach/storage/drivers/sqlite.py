@@ -1,17 +1,12 @@
 """SQLite: one thread that writes and one that reads, each with its own connection."""
 
-import asyncio
-import contextlib
 import functools
 import itertools
 import os
-import queue
 import re
 import sqlite3
-import threading
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -24,24 +19,12 @@ from reach.storage.drivers.base import (
     Row,
     T,
     Transaction,
-    run_blocking,
 )
-from reach.storage.errors import CHECK_SCHEMA, StorageError, closed_meanwhile
+from reach.storage.drivers.sqlite_session import Session, connect, translate
 from reach.storage.statement import Statement
 
-_Job: TypeAlias = tuple[Operation[Any], asyncio.Future[Any]]
-
-_BUSY_SLICE_SECONDS = 0.05  # short, because SQLite's own waiting backs off and starves
 _ROWS_PER_INSERT = 1000
 _MOST_PARAMETERS = 32_766  # SQLite's default limit
-_ADVICE = {
-    sqlite3.SQLITE_BUSY: "Another connection keeps the file locked. End its transaction.",
-    sqlite3.SQLITE_CANTOPEN: "Check that the file's directory exists and may be written to.",
-    sqlite3.SQLITE_FULL: "Free some disk space.",
-    sqlite3.SQLITE_IOERR: "Check the disk and its free space.",
-    sqlite3.SQLITE_NOTADB: "The path in `database` names a file of another kind.",
-    sqlite3.SQLITE_READONLY: "Make the file and its directory writable.",
-}
 
 
 class SqliteDatabase(Database):
@@ -60,8 +43,9 @@ class SqliteDatabase(Database):
         if sqlite3.sqlite_version_info < (3, 35):
             raise config_error(f"Reach needs SQLite 3.35; Python has {sqlite3.sqlite_version}.")
         self.path = os.path.abspath(path)
-        self._reader = _Session(self.path, clock, writes=False)
-        self._writer = _Session(self.path, clock, writes=True)
+        transaction_on = functools.partial(_SqliteTransaction, clock=clock)
+        self._reader = Session(self.path, transaction_on, writes=False)
+        self._writer = Session(self.path, transaction_on, writes=True)
 
     def is_yet_to_be_created(self) -> bool:
         directory = os.path.join(os.path.dirname(self.path), "")
@@ -74,14 +58,14 @@ class SqliteDatabase(Database):
         return await self._writer.submit(operation)
 
     def change_schema(self, change: Callable[[sa.Connection], None]) -> None:
-        connect = functools.partial(_connect, self.path, PATIENCE_SECONDS)
-        engine = sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)
+        creator = functools.partial(connect, self.path, PATIENCE_SECONDS)
+        engine = sa.create_engine("sqlite://", creator=creator, poolclass=sa.NullPool)
         try:
             with engine.begin() as connection:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
                 change(connection)
         except sa.exc.DBAPIError as error:
-            raise _translate(error.orig or error) from None
+            raise translate(error.orig or error) from None
 
     async def close(self) -> None:
         await self._reader.close()
@@ -120,169 +104,3 @@ def _long_insert(text: str) -> str | None:
     if not row or text.count("?") * _ROWS_PER_INSERT > _MOST_PARAMETERS:
         return None
     return text.replace(row[0], ",".join([re.sub(r"\d", "", row[0])] * _ROWS_PER_INSERT))
-
-
-class _Session:
-    """A thread and its connection. Writes that are waiting together share one commit."""
-
-    def __init__(self, path: str, clock: Clock, *, writes: bool) -> None:
-        self.path, self._clock, self._writes = path, clock, writes
-        self._loop = asyncio.get_running_loop()
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._connection: sqlite3.Connection | None = None
-        self._closing = False
-        self._closed: asyncio.Future[None] = self._loop.create_future()
-        self.in_use = threading.Lock()
-        _sessions.add(self)
-        threading.Thread(target=self._serve, name="reach-sqlite", daemon=True).start()
-
-    def submit(self, operation: Operation[T]) -> asyncio.Future[T]:
-        if self._closing:
-            raise closed_meanwhile()
-        future = self._loop.create_future()
-        self._jobs.put((operation, future))
-        return future
-
-    async def close(self) -> None:
-        self._closing = True
-        self._jobs.put(None)
-        await asyncio.shield(self._closed)
-
-    def disconnect(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
-
-    def _serve(self) -> None:
-        while True:
-            waiting = [self._jobs.get()]
-            while self._writes and not self._jobs.empty():
-                waiting.append(self._jobs.get())
-            if jobs := [job for job in waiting if job and not job[1].cancelled()]:
-                self._reply([job[1] for job in jobs], self._run([job[0] for job in jobs]))
-            if None in waiting:
-                with self.in_use:
-                    self.disconnect()
-                _sessions.discard(self)
-                self._reply([self._closed], [None])
-                return
-
-    def _reply(self, futures: list[asyncio.Future[Any]], results: list[Any]) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has ended, so nobody is waiting
-            self._loop.call_soon_threadsafe(_settle, futures, results)
-
-    def _run(self, operations: list[Operation[Any]]) -> list[Any]:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while True:
-            try:
-                with self.in_use:
-                    return self._transact(operations)
-            except Exception as error:
-                if _result_code(error) == sqlite3.SQLITE_BUSY:
-                    if time.monotonic() < deadline and not self._closing:
-                        time.sleep(0.001)
-                        continue
-                elif _result_code(error) == sqlite3.SQLITE_READONLY:
-                    _disconnect_all(self.path)
-                elif len(operations) > 1:
-                    return [self._run([operation])[0] for operation in operations]
-                known = isinstance(error, sqlite3.Error | OSError)
-                return [_translate(error) if known else error for _ in operations]
-
-    def _transact(self, operations: list[Operation[Any]]) -> list[Any]:
-        connection = self._connection = self._connection or _connect(self.path)
-        transaction = _SqliteTransaction(connection, self._clock)
-        try:
-            if self._writes:
-                connection.execute("BEGIN IMMEDIATE")
-            results = [run_blocking(operation, transaction) for operation in operations]
-            if self._writes:
-                connection.execute("COMMIT")
-        except BaseException as error:
-            if _result_code(error) in (None, sqlite3.SQLITE_BUSY):
-                connection.rollback()
-            else:
-                self.disconnect()
-            raise
-        return results
-
-
-def _disconnect_all(path: str) -> None:
-    """A process's connections share one mapping, which stays read-only while any is open."""
-    for session in list(_sessions):
-        if session.path == path:
-            with session.in_use:
-                session.disconnect()
-
-
-def _settle(futures: list[asyncio.Future[Any]], results: list[Any]) -> None:
-    for future, result in zip(futures, results, strict=True):
-        if not future.done():
-            (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
-
-
-def _connect(path: str, busy_seconds: float = _BUSY_SLICE_SECONDS) -> sqlite3.Connection:
-    # The journal files copy this mode. Opening an existing file here would drop SQLite's locks.
-    with _creating, contextlib.suppress(OSError):
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-    connection = sqlite3.connect(
-        path, timeout=busy_seconds, isolation_level=None, check_same_thread=False
-    )
-    try:
-        # Damaged text in one row must not fail the whole claim that it is part of.
-        connection.text_factory = lambda stored: stored.decode(errors="surrogateescape")
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA secure_delete = ON")
-        connection.execute("PRAGMA temp_store = MEMORY")
-        connection.execute("PRAGMA cache_size = -8000")
-        connection.execute("PRAGMA wal_autocheckpoint = 4000")
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
-
-
-def _result_code(error: BaseException) -> int | None:
-    extended = getattr(error, "sqlite_errorcode", None)
-    return None if extended is None else int(extended) & 0xFF
-
-
-def _translate(error: BaseException) -> StorageError:
-    code = _result_code(error) or 0
-    return StorageError(
-        getattr(error, "sqlite_errorname", type(error).__name__),
-        _ADVICE.get(code, CHECK_SCHEMA),
-        transient=code in _ADVICE and code != sqlite3.SQLITE_BUSY,
-        in_doubt=getattr(error, "sqlite_errorname", "") == "SQLITE_IOERR_FSYNC",
-    )
-
-
-# A connection that crosses a fork makes the child's SQLite believe that it holds the parent's
-# file locks, which can corrupt the file. So they are all closed first, and reopen on use.
-_sessions: set[_Session] = set()
-_creating = threading.Lock()
-_forking = threading.Lock()
-_paused: list[_Session] = []
-
-
-def _before_fork() -> None:
-    _forking.acquire()
-    _paused.extend(_sessions)
-    for session in _paused:
-        session.in_use.acquire()
-        session.disconnect()
-    _creating.acquire()
-
-
-def _after_fork() -> None:
-    _creating.release()
-    while _paused:
-        _paused.pop().in_use.release()
-    _forking.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
-    )
