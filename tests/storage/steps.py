@@ -7,8 +7,8 @@ from reach.model.message import Message
 from reach.model.settings import QueueSettings
 from reach.model.submission import Submission
 from reach.policy.transitions import after_lost_lease, decide
-from reach.storage.intake import queued_row
 from reach.storage.migrate import ensure_schema
+from reach.storage.new_rows import queued_row
 from reach.storage.store import Store, open_database
 
 LEASE_MS = 10_000

@@ -22,7 +22,8 @@ from reach.model.settings import MAX_NAME_LENGTH
 from reach.sending.arguments import checked_arguments
 from reach.sending.catalog import Catalog
 from reach.sending.sender import Sender
-from reach.storage.intake import Intake, NewRow
+from reach.storage.intake import Intake
+from reach.storage.new_rows import NewRow
 
 _BAD_ROWS_IN_ERROR = 20
 

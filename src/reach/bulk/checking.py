@@ -12,7 +12,8 @@ from reach.model.bulk import BadRow, BulkReport
 from reach.model.errors import ReachError, invalid_argument
 from reach.model.message import Message
 from reach.sending.series import Series
-from reach.storage.intake import Intake, dedupe_hash
+from reach.storage.intake import Intake
+from reach.storage.new_rows import dedupe_hash
 
 _MOST_BAD_ROWS = 1000
 _SAMPLES = 3

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from reach.model.errors import config_error
 from reach.storage.group_commit import MAX_GROUP_BYTES
-from reach.storage.intake import NewRow
+from reach.storage.new_rows import NewRow
 
 _ROWS_PER_COMMIT = 5000  # each commit rewrites much of the index of dedupe keys
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from reach.model import telemetry
@@ -21,7 +21,7 @@ from reach.sending.callers_iterable import read_on_calling_thread
 from reach.sending.composer import Composer
 from reach.sending.series import Series
 from reach.storage.group_commit import MAX_GROUP_BYTES, MAX_GROUP_ITEMS
-from reach.storage.intake import NewRow, queued_row, sent_row
+from reach.storage.new_rows import NewRow, queued_row, sent_row
 from reach.storage.store import Store
 
 log = logging.getLogger("reach.sending")
@@ -117,9 +117,7 @@ class Sender:
 
     async def commit_all(self, rows: list[NewRow]) -> int:
         """Store prepared rows, and count those that were not duplicates."""
-        answers = await self._queue().intake.add_all(rows)
-        for provider in {row.columns["provider"] for row in rows}:
-            self._wake(provider)
+        answers = await self._add_and_wake(rows)
         for answer in answers:
             if isinstance(answer, BaseException):
                 raise answer
@@ -173,15 +171,19 @@ class Sender:
         self._wake(row.columns["provider"])
         return _receipt(row, queue_id)
 
+    async def _add_and_wake(self, rows: list[NewRow]) -> Sequence[str | BaseException]:
+        answers = await self._queue().intake.add_all(rows)
+        for provider in {row.columns["provider"] for row in rows}:
+            self._wake(provider)
+        return answers
+
     async def _commit_chunk(self, chunk: _Chunk, connection: Any) -> list[Result[Receipt]]:
-        intake, rows = self._queue().intake, [row for row in chunk if isinstance(row, NewRow)]
+        rows = [row for row in chunk if isinstance(row, NewRow)]
         answers: Iterable[str | BaseException]
         if connection is None:
-            answers = await intake.add_all(rows)
-            for provider in {row.columns["provider"] for row in rows}:
-                self._wake(provider)
+            answers = await self._add_and_wake(rows)
         else:
-            answers = await intake.add_within(connection, rows) if rows else []
+            answers = await self._queue().intake.add_within(connection, rows) if rows else []
         stored = iter(answers)
         return [_result(row, next(stored)) if isinstance(row, NewRow) else row for row in chunk]
 

@@ -11,7 +11,7 @@ from reach.model.template import Template
 from reach.policy.rendering import Stencil
 from reach.providers.channel import Channel
 from reach.sending.limits import Meter
-from reach.storage.intake import NewRow, queued_row, row_like
+from reach.storage.new_rows import NewRow, queued_row, row_like
 
 # A template with one of these fills in, or carries, more than its text.
 _BEYOND_TEXT = ("fallback", "cc", "bcc", "reply_to", "headers", "attachments")
