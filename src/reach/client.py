@@ -258,7 +258,9 @@ class AsyncReach:
         runtime = self._running()
         media = {name: runner.medium for name, runner in runtime.runners.items()}
         rules = runtime.suppression_rules
-        return await job.run(runtime.sender, runtime.store, runtime.catalog, rules, media)
+        return await job.run(
+            runtime.rows, runtime.sender, runtime.store, runtime.catalog, rules, media
+        )
 
     @returns_result
     async def preview(self, **fields: Unpack[EnqueueFields]) -> Message:

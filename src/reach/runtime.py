@@ -22,6 +22,8 @@ from reach.providers import ProviderSettings
 from reach.providers.runner import ProviderRunner, open_provider
 from reach.reports.mail_reading import MailReader
 from reach.sending.composer import Composer
+from reach.sending.immediate import ImmediateSends
+from reach.sending.row_maker import RowMaker
 from reach.sending.sender import Sender
 from reach.sending.unsubscribe_link import LinkMaker
 from reach.storage.migrations.migrate import ensure_schema
@@ -80,12 +82,12 @@ class Runtime:
         links = LinkMaker(self.unsubscribe_links, self.suppression_rules)
         self.composer = Composer(self.runners, self.catalog, config.queue, links)
         self.supervisor = Supervisor(self._new_worker)
+        self.rows = RowMaker(self.composer, self.catalog, self.runners, links)
+        immediate = ImmediateSends(self.runners, self._admission, self._store)
         self.sender = Sender(
-            self.composer, self.runners, self._admission, self._store, self.supervisor.wake
+            self.composer, self.rows, immediate, self._admission, self._store, self.supervisor.wake
         )
-        resources.push_async_callback(
-            self.sender.finish_sends, config.worker.shutdown_grace_ms / 1000
-        )
+        resources.push_async_callback(immediate.finish, config.worker.shutdown_grace_ms / 1000)
         resources.push_async_callback(self.supervisor.stop)
 
     @classmethod

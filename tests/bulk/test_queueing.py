@@ -138,13 +138,13 @@ def test_the_command_checks_asks_and_says_what_it_left_out(command, write, clien
 
 
 def test_a_run_after_a_kill_queues_the_rest(command, write, client, wait_until):
-    path = write(HEADER + "".join(f"{n}@x.test,N\n" for n in range(12_000)))
+    path = write(HEADER + "".join(f"{n}@x.test,N\n" for n in range(45_000)))
     with subprocess.Popen([sys.executable, "-m", "reach", *command(path), "--yes"]) as process:
         wait_until(lambda: client.queue.list(limit=1).data)
         process.kill()
     report = client.enqueue_file(path, template="news").unwrap()
-    assert report.already_queued >= 5000
-    assert client.queue.stats().data["pending"] == 12_000
+    assert report.already_queued >= 20_000
+    assert client.queue.stats().data["pending"] == 45_000
 
 
 def test_rows_get_valid_ids_in_the_order_of_the_file(client, write, sqlite_database):

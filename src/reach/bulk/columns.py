@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import compress
 from typing import Any
 
 from reach.bulk.readers.tables import UnreadableCell, folded
@@ -93,7 +94,8 @@ class Layout:
         self._in_use = sorted({recipient, *used, *([] if key is None else [key])})
         self._recipient, self._key = recipient, key
         self._controls, self._variables, self._columns = controls, variables, columns
-        self._others = [(name, at) for name, at in columns if at != recipient]
+        self._other_names = tuple(name for name, at in columns if at != recipient)
+        self._other_positions = [at for _, at in columns if at != recipient]
 
     def fields(self, cells: list[Any]) -> dict[str, Any]:
         """Arguments for `enqueue`. An empty cell gives no value."""
@@ -136,7 +138,10 @@ class Layout:
 
     def fingerprint(self, cells: list[Any]) -> int:
         """Equal for rows with the same values. It holds within this process only."""
-        return hash(tuple([(name, str(cells[at])) for name, at in self._others if cells[at] != ""]))
+        names, values = self._other_names, [str(cells[at]) for at in self._other_positions]
+        if "" in values:
+            names, values = tuple(compress(names, values)), list(filter(None, values))
+        return hash((names, *values))
 
 
 def _variable_names(prepared: PreparedTemplate) -> Iterator[str]:

@@ -23,6 +23,7 @@ from reach.model.settings import MAX_NAME_LENGTH
 from reach.policy.limits import SizeMeter
 from reach.policy.suppression import SuppressionRules
 from reach.sending.arguments import checked_arguments
+from reach.sending.row_maker import RowMaker
 from reach.sending.sender import Sender
 from reach.storage.messages.inserting.new_rows import NewRow
 from reach.storage.store import Store
@@ -53,6 +54,7 @@ class FileEnqueue:
 
     async def run(
         self,
+        rows: RowMaker,
         sender: Sender,
         store: Store,
         catalog: Catalog,
@@ -71,19 +73,21 @@ class FileEnqueue:
         columns = Columns(prepared, medium, self.to_column, self.key_column, self._shared_vars())
         with tempfile.TemporaryFile() as file:
             spool = Spool(file)
+            stopped = SuppressedRows(store.suppressions, await store.suppressions.hasher(), rules)
             check = RowChecker(
-                lambda fields: sender.prepare(fields | shared, prepared),
+                lambda fields: rows.make(fields | shared, prepared),
                 store.enqueuer,
                 columns,
                 shared["batch"],
                 spool,
-                SuppressedRows(store.suppressions, rules),
+                stopped,
             )
             async for page in read_pages(path, self.encoding, self.sheet, columns.recipient_names):
                 await check.add(page, one_header=not is_json_lines(path))
                 await _call(self.progress, "checking", check.rows, None)
             if not check.rows:
                 raise invalid_argument("The file has no rows to send.")
+            await stopped.look_up(is_last=True)
             report = await asyncio.to_thread(check.conclude)
             if self.dry_run:
                 return report
@@ -129,23 +133,18 @@ class FileEnqueue:
         """Gives how many rows were stored, and how many the suppression list stopped."""
         queued = suppressed = done = 0
         unread = filter(None, chunks)
-        rows = next(unread, None)
-        while rows:
+        while rows := await asyncio.to_thread(next, unread, None):
             done += len(rows)
             try:
-                # The next chunk is read while the database stores this one.
-                stored, following = await asyncio.gather(
-                    sender.commit_all(rows), asyncio.to_thread(lambda: next(unread, None))
-                )
+                queued += await sender.commit_all(rows)
             except ReachError as error:
                 raise ReachError(
                     error.code,
                     f"{error.message} At least {queued:,} of {total:,} messages were queued. "
                     "Run it again to queue the rest; nobody is queued twice.",
                 ) from None
-            queued += stored
             suppressed += sum(row.is_suppressed for row in rows)
-            rows = following
+            rows.clear()  # before the next chunk takes as much memory again
             await _call(self.progress, "queueing", done, total)
         return queued, suppressed
 

@@ -10,15 +10,18 @@ from typing import IO, Any
 from reach.model.errors import config_error
 from reach.model.message import Attachment
 from reach.storage.messages.inserting.new_rows import NewRow
-from reach.storage.sql.group_commit import MAX_GROUP_BYTES
 
-_ROWS_PER_COMMIT = 5000  # each commit rewrites much of the index of dedupe keys
+# Each commit rewrites much of the indexes of dedupe keys and of recipients.
+_ROWS_PER_COMMIT = 20_000
+_BYTES_PER_COMMIT = 4 * 1024 * 1024
+_ROWS_PER_WRITE = 500
 
 
 class Spool:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._lengths: list[int] = []
+        self._lengths: list[tuple[int, int]] = []
+        """Of each write: in the file, and of its messages' content."""
         # Flat, five values to a row: a tuple for each would keep the garbage collector busy.
         self._chunk: list[Any] = []
         self._chunk_bytes = 0
@@ -29,7 +32,7 @@ class Spool:
         files = self._files.setdefault(row.files, len(self._files))
         self._chunk += (line, row.columns, row.size, files, row.expires_in_ms)
         self._chunk_bytes += row.size
-        if len(self._chunk) >= 5 * _ROWS_PER_COMMIT or self._chunk_bytes >= MAX_GROUP_BYTES:
+        if len(self._chunk) >= 5 * _ROWS_PER_WRITE or self._chunk_bytes >= _BYTES_PER_COMMIT // 4:
             self._flush()
 
     def chunks(self, left_out: bytearray) -> Iterator[list[NewRow]]:
@@ -37,17 +40,24 @@ class Spool:
         self._flush()
         self._file.seek(0)
         files = list(self._files)
-        for length in self._lengths:
+        rows: list[NewRow] = []
+        room = _BYTES_PER_COMMIT
+        for length, content_bytes in self._lengths:
             values = iter(marshal.loads(self._file.read(length)))
-            yield [
+            rows += [
                 NewRow(columns["queue_id"], columns, size, files[number], expires_in_ms)
                 for line, columns, size, number, expires_in_ms in zip(*[values] * 5, strict=True)
                 if not left_out[line]
             ]
+            room -= content_bytes
+            if len(rows) >= _ROWS_PER_COMMIT or room <= 0:
+                yield rows
+                rows, room = [], _BYTES_PER_COMMIT
+        yield rows
 
     def _flush(self) -> None:
         try:
-            self._lengths.append(self._file.write(marshal.dumps(self._chunk)))
+            self._lengths.append((self._file.write(marshal.dumps(self._chunk)), self._chunk_bytes))
             self._file.flush()
         except OSError as error:
             raise config_error(

@@ -2,37 +2,42 @@
 
 from array import array
 
+from reach.policy.addresses import AddressHasher
 from reach.policy.suppression import SuppressionRules
 from reach.storage.messages.inserting.new_rows import NewRow
 from reach.storage.suppression_list import SuppressionList
 
+_ROWS_PER_LOOK_UP = 20_000  # among so many, neighbours share the pages of a long list
+
 
 class SuppressedRows:
-    def __init__(self, stored: SuppressionList, rules: SuppressionRules) -> None:
-        self._stored, self._rules = stored, rules
-        self._is_empty: bool | None = None
+    def __init__(
+        self, stored: SuppressionList, hasher: AddressHasher, rules: SuppressionRules
+    ) -> None:
+        self._stored, self._hasher, self._rules = stored, hasher, rules
         self._lines: list[int] = []
-        self._addresses: list[str] = []
+        self._hashes: list[int] = []
         self._topic: str | None = None  # one for the whole file
         self._stopped = array("I")
 
     def add(self, line: int, row: NewRow) -> None:
-        if not self._is_empty:
-            self._lines.append(line)
-            self._addresses.append(row.columns["to_addr"])
-            self._topic = row.columns.get("topic")
+        """The row keeps its address's hash, which the insert would otherwise compute again."""
+        columns = row.columns
+        columns["to_hash"] = to_hash = self._hasher(columns["to_addr"])
+        self._lines.append(line)
+        self._hashes.append(to_hash)
+        self._topic = columns.get("topic")
 
-    async def look_up(self) -> None:
-        if self._is_empty is None:
-            self._is_empty = await self._stored.is_empty()
-        if self._lines and not self._is_empty:
-            found = zip(self._lines, await self._stored.of(self._addresses), strict=True)
-            self._stopped.extend(
-                line
-                for line, records in found
-                if records and self._rules.stopping(records, self._topic)
-            )
-        self._lines, self._addresses = [], []
+    async def look_up(self, *, is_last: bool = False) -> None:
+        if len(self._lines) < _ROWS_PER_LOOK_UP and not is_last:
+            return
+        listed = await self._stored.by_hash(self._hashes)
+        self._stopped.extend(
+            line
+            for line, to_hash in zip(self._lines, self._hashes, strict=True)
+            if to_hash in listed and self._rules.stopping(listed[to_hash], self._topic)
+        )
+        self._lines, self._hashes = [], []
 
     def count(self, left_out: bytearray) -> int:
         return sum(not left_out[line] for line in self._stopped)

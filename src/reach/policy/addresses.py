@@ -17,6 +17,8 @@ _FEWEST_BARE_DIGITS = 11  # a chat's id has fewer
 def canonical_address(to: str) -> str:
     """A mailbox in lower case, a phone number in its E.164 form, and anything else as it is."""
     if "@" in to:
+        if to.isascii() and to.islower() and "<" not in to and " " not in to:
+            return to  # valid or not, reading it would change nothing
         if is_plain_mailbox(to):
             return to.lower()
         address = parse_address(to)

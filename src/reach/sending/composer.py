@@ -15,7 +15,6 @@ from reach.policy.limits import SizeMeter
 from reach.policy.retries import retry_policy
 from reach.providers.runner import ProviderRunner
 from reach.sending.arguments import checked_arguments
-from reach.sending.settled_arguments import SettledArguments
 from reach.sending.unsubscribe_link import LinkMaker, add_one_click_headers, relinked, with_link
 from reach.storage.messages.inserting.new_rows import Submission, Timing
 from reach.templates.catalog import Catalog
@@ -27,7 +26,6 @@ from reach.templates.rendering import variant_extra
 
 _TEXT_PARTS = ("subject", "body", "html")
 _LONGEST_HTML_FOR_TEXT = 2 * 1024 * 1024
-_MOST_BYTES_LIKE_EARLIER = 10_000  # more may need a thread
 _ENVELOPE = frozenset(field.name for field in ENVELOPE)
 _MESSAGE_ATTRIBUTES = _ENVELOPE | {field.name for field in CONTENT}
 
@@ -45,7 +43,6 @@ class Composer:
         self._runners = runners
         self._catalog = catalog
         self._work = SlowWork()
-        self._settled = SettledArguments()
 
     async def compose(
         self,
@@ -55,8 +52,6 @@ class Composer:
         template: PreparedTemplate | None = None,
     ) -> Submission:
         """`template` is the one that `fields` names, for a caller who needs it not to change."""
-        if queued and (submission := self._compose_like_earlier(fields, template)):
-            return submission
         arguments = checked_arguments(fields)
         if not queued and (misplaced := QUEUE_ONLY & arguments.keys()):
             raise invalid_argument(f"{min(misplaced)}: needs the queue. Call `enqueue` instead.")
@@ -98,34 +93,7 @@ class Composer:
             self._add_timings(
                 submission, template.template if template else None, [t for _, t in steps]
             )
-        elif queued and template and not link and message.body is arguments.get("body"):
-            self._settled.keep(fields, template, arguments)
         return submission
-
-    def _compose_like_earlier(
-        self, fields: Mapping[str, Any], template: PreparedTemplate | None
-    ) -> Submission | None:
-        """The steps of `compose` that depend on the recipient, where the others are settled."""
-        if template is None and type(fields) is dict:
-            template = self._catalog.if_fresh(fields.get("template"))
-        if not (template and (arguments := self._settled.find(fields, template))):
-            return None
-        meter = SizeMeter()
-        variables = meter.flat_mapping(fields.get("vars"))
-        if variables is None or meter.size > _MOST_BYTES_LIKE_EARLIER:
-            return None
-        subject, body, html = template.text(variables, arguments.get("locale", ""), {})
-        if html and not body:
-            return None  # its text has to be derived
-        extra = meter.mapping("extra", arguments["extra"]) if "extra" in arguments else None
-        to, provider, name = arguments["to"], arguments["provider"], arguments["template"]
-        for part, text in (("to", to), ("subject", subject), ("body", body), ("html", html)):
-            if text:
-                meter.text(part, text)
-        meter.text("dedupe_key", arguments.get("dedupe_key", ""))
-        message = Message(provider, to, subject, body, html, name, variables, extra)
-        self._runners[provider].validate(message)
-        return Submission(message, meter.size + len(name), arguments)
 
     def _add_timings(
         self, submission: Submission, first: Template | None, templates: list[Template | None]

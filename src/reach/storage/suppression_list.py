@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from reach.model.suppression import Reason, Suppression
+from reach.policy.addresses import AddressHasher
 from reach.storage.address_key import AddressKey
 from reach.storage.drivers.base import Database, Transaction
 from reach.storage.messages.delivery.leases import take_back_unsent
@@ -40,7 +41,6 @@ def _select_message_to(sql: Sql) -> Any:
 
 
 _EXPORT_PAGE = 5000
-_select_any = Statement(lambda sql: sa.select(record.address_hash).limit(1))
 
 
 @Statement
@@ -93,8 +93,11 @@ class SuppressionList:
 
         return await self._database.read(read)
 
-    async def is_empty(self) -> bool:
-        return not await self._database.read(lambda t: t.rows(_select_any))
+    async def hasher(self) -> AddressHasher:
+        return await self._database.read(self._key.hasher)
+
+    async def by_hash(self, hashes: Iterable[int]) -> dict[int, list[Suppression]]:
+        return await self._database.read(lambda t: records_by_hash(t, sorted(hashes)))
 
     async def missing(self, new: Sequence[NewSuppression]) -> set[tuple[int, str | None, Reason]]:
         """The keys of the records that `add` would add."""

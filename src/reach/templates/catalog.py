@@ -70,7 +70,11 @@ class Catalog:
 
     def if_fresh(self, name: object) -> PreparedTemplate | None:
         """What `require` would give, if that needs no waiting."""
-        prepared, fresh_until = self._cache.get(name, (None, 0)) if type(name) is str else (None, 0)
+        if type(name) is not str:
+            return None
+        if name in self._files:
+            return self._files[name]
+        prepared, fresh_until = self._cache.get(name, (None, 0))
         return prepared if time.monotonic() <= fresh_until else None
 
     async def require(self, name: str) -> PreparedTemplate:

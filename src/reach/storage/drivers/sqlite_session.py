@@ -113,6 +113,8 @@ class Session:
     def _connect(self) -> sqlite3.Connection:
         connection = connect(self.path)
         if self._writes:
+            # New rows land all over the index of recipients, which is 20 MB for a million.
+            connection.execute("PRAGMA cache_size = -32000")
             # Room that was freed on a full disk must go to the file before the log can take it.
             _checkpoint(connection, "PASSIVE")
         return connection

@@ -12,7 +12,7 @@ from email.utils import formatdate
 
 from reach.model.errors import ErrorCode, ReachError, invalid_argument
 from reach.model.message import Message
-from reach.policy.mail_address import Address, parse_address, split_addresses
+from reach.policy.mail_address import Address, is_plain_mailbox, parse_address, split_addresses
 from reach.providers.email.mime.calendar import read_invitation
 from reach.providers.email.mime.headers import (
     address_header,
@@ -40,7 +40,8 @@ class MailBuilder:
         self._from = address_header("From", [sender])
 
     def validate(self, message: Message) -> None:
-        _recipient(message.to, "`to`")
+        if not is_plain_mailbox(message.to):
+            _recipient(message.to, "`to`")
         if message.cc or message.bcc:
             _copies(message.cc, "cc")
             _copies(message.bcc, "bcc")

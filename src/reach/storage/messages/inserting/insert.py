@@ -29,6 +29,7 @@ from reach.storage.suppressions import any_is_listed, records_by_hash
 
 _OFTEN_SHARED = {"status", "provider", "priority", "batch", "template", "topic", *RETRY_COLUMNS}
 _MOST_GUARDED = 200  # past this, asking first is cheaper than risking a second insert
+_MOST_COPIED = 2000  # rows at a time, so that a large commit is not in memory twice
 # An open transaction may hold a dedupe key for long, and the insert is shared with other callers.
 # The limit ends with the insert, because the commit has to queue for the lock of NOTIFY.
 _STOP_WAITING = "(SELECT set_config('lock_timeout', '2ms', true)) IS NOT NULL"
@@ -53,19 +54,21 @@ class Inserter:
         a row has files or other addresses, the messages are written by a single statement.
         """
         hasher = await self.address_key.hasher(transaction)
+        hashes, senders, relative = set(), set(), []
         for row in rows:
-            row.columns["to_hash"] = hasher(row.erased_to or row.columns["to_addr"])
-        if self._admission:
+            columns = row.columns
+            if "to_hash" not in columns:
+                columns["to_hash"] = hasher(row.erased_to or columns["to_addr"])
+            hashes.add(columns["to_hash"])
+            if columns["status"] == "sent":
+                senders.add(row.provider)
+            if row.expires_in_ms is not None or "fallback_after_ms" in columns:
+                relative.append(row)
+        if self._admission and self._admission.quiet_hours.enabled:
             _hold_for_quiet_hours(rows, self._admission)
         # What else there is to know comes with a statement that runs anyway: whether an address
         # is on the suppression list, and whether the log of a send has a pause to end.
-        facts = {
-            "hashes": [row.columns["to_hash"] for row in rows],
-            "senders": list({row.provider for row in rows if row.columns["status"] == "sent"}),
-        }
-        relative = [
-            r for r in rows if r.expires_in_ms is not None or "fallback_after_ms" in r.columns
-        ]
+        facts = {"hashes": sorted(hashes), "senders": list(senders)}
         asks_first = not announce or bool(relative) or len(rows) > _MOST_GUARDED
         inserted = None
         if asks_first:
@@ -149,7 +152,11 @@ class Inserter:
                 row["next_attempt_at"] = now
             return row
 
-        return await transaction.insert_unless_present(send_log, list(map(complete, values)))
+        counts = []
+        for start in range(0, len(values), _MOST_COPIED):
+            part = list(map(complete, values[start : start + _MOST_COPIED]))
+            counts.append(await transaction.insert_unless_present(send_log, part))
+        return None if None in counts else sum(filter(None, counts))
 
 
 def _names_and_values(

@@ -1,0 +1,171 @@
+"""Turns `enqueue`'s arguments into a row, quickly when an earlier message was much the same.
+
+A run of messages mostly differs in the recipient and the text alone. The first goes the whole way
+through the composer and becomes the pattern for the others, which halves their cost.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from operator import itemgetter
+from typing import Any
+
+from reach._util.ids import new_queue_id
+from reach.model.fields import ENVELOPE
+from reach.model.message import MAX_MESSAGE_BYTES, Message
+from reach.providers.runner import ProviderRunner
+from reach.sending.composer import Composer
+from reach.sending.unsubscribe_link import LinkMaker, add_one_click_headers, with_link
+from reach.storage.messages.content import content_columns
+from reach.storage.messages.inserting.new_rows import NewRow, Submission, dedupe_hash, queued_row
+from reach.storage.sql.json_text import to_json
+from reach.templates.catalog import Catalog
+from reach.templates.prepared import PreparedTemplate
+
+_TEXT = frozenset({"subject", "body", "html"})
+_PERSONAL = _TEXT | {"to", "vars", "dedupe_key"}
+# With one of these, more than the text depends on the recipient or the variables.
+_NOT_SHARED = frozenset({"fallback", *(field.name for field in ENVELOPE)})
+_MOST_PATTERNS = 1000
+_MOST_GIVEN_BYTES = 10_000  # more may need a thread
+_MOST_RENDERED_CHARACTERS = MAX_MESSAGE_BYTES // 8  # more have to be measured in bytes
+_NO_VARIABLES: dict[str, Any] = {}
+
+
+class RowMaker:
+    def __init__(
+        self,
+        composer: Composer,
+        catalog: Catalog,
+        runners: Mapping[str, ProviderRunner],
+        links: LinkMaker,
+    ) -> None:
+        self._composer, self._catalog, self._runners = composer, catalog, runners
+        self._links = links
+        self._patterns: dict[Any, _Pattern] = {}
+
+    async def make(
+        self, fields: Mapping[str, Any], template: PreparedTemplate | None = None
+    ) -> tuple[Message, NewRow]:
+        """`template` is the one that `fields` names, for a caller who needs it not to change."""
+        if type(fields) is not dict:
+            submission = await self._composer.compose(fields, template=template)
+            return submission.message, queued_row(submission)
+        if template is None and "template" in fields:
+            template = self._catalog.if_fresh(fields["template"])
+        names = (*fields,)
+        key: Any = names, _shared_values(names)(fields)
+        try:
+            pattern = self._patterns.get(key)
+        except TypeError:  # a value that cannot be hashed could be changed by its owner
+            pattern = key = None
+        is_current = pattern is not None and pattern.template is template
+        if pattern and is_current and (made := pattern.fill(fields)):
+            return made
+        submission = await self._composer.compose(fields, template=template)
+        row = queued_row(submission)
+        if key and not is_current and _is_pattern(fields, template, submission):
+            if len(self._patterns) >= _MOST_PATTERNS:
+                self._patterns.clear()
+            runner = self._runners[row.provider]
+            self._patterns[key] = _Pattern(submission, row, template, runner, self._links)
+        return submission.message, row
+
+
+@functools.lru_cache(maxsize=256)
+def _shared_values(names: tuple[str, ...]) -> Callable[[dict[str, Any]], Any]:
+    shared = [name for name in names if name not in _PERSONAL]
+    return itemgetter(*shared) if shared else lambda fields: None
+
+
+def _is_pattern(
+    fields: dict[str, Any], prepared: PreparedTemplate | None, submission: Submission
+) -> bool:
+    if None in fields.values() or not _NOT_SHARED.isdisjoint(submission.controls):
+        return False
+    if prepared is None:
+        return "template" not in fields
+    template = prepared.template
+    return (
+        template.engine == "simple"
+        and not template.attachments
+        and (not template.dedupe_key or "dedupe_key" in fields)
+        and _TEXT.isdisjoint(fields)
+    )
+
+
+class _Pattern:
+    def __init__(
+        self,
+        first: Submission,
+        row: NewRow,
+        template: PreparedTemplate | None,
+        runner: ProviderRunner,
+        links: LinkMaker,
+    ) -> None:
+        self.template = template
+        self._text = template.for_provider(runner.provider.features).text if template else None
+        self._runner, self._links = runner, links
+        self._name, self._extra = first.message.template, first.message.extra
+        self._locale = first.controls.get("locale", "")
+        self._topic, self._batch = first.controls.get("topic"), first.controls.get("batch")
+        self._has_link = bool(links.url(first.message.to, self._topic, self._batch))
+        self._expires_in_ms = row.expires_in_ms
+        # What is personal is not kept: it may be erased from the database meanwhile.
+        personal = {*_TEXT, "to_addr", "vars_json", "envelope_json", "dedupe_hash", "queue_id"}
+        self._columns = {k: v for k, v in row.columns.items() if k not in personal}
+        self._shared_size = len(self._columns.get("extra_json", ""))
+
+    def fill(self, fields: dict[str, Any]) -> tuple[Message, NewRow] | None:
+        """None for all but a little plain text, which leaves any refusal to the composer."""
+        to, key = fields["to"], fields.get("dedupe_key", "-")
+        variables = fields.get("vars", _NO_VARIABLES)
+        if type(variables) is not dict:
+            return None
+        texts = [to, key, *variables, *variables.values()]
+        if self._text is None:
+            texts += [fields[part] for part in _TEXT if part in fields]
+        if not ((size := _size_if_plain(texts)) and key and to.strip()):
+            return None
+        link = self._links.url(to, self._topic, self._batch) if self._has_link else None
+        if self._text is None:
+            subject, body, html = fields.get("subject"), fields.get("body"), fields.get("html")
+        else:
+            values = with_link(variables, link) if link else variables
+            subject, body, html = self._text(values, self._locale, _NO_VARIABLES)
+            size += len(subject or "") + len(body) + len(html or "")
+        size += self._shared_size
+        if size > _MOST_RENDERED_CHARACTERS or (html and not body):  # its text has to be derived
+            return None
+        given = None if variables is _NO_VARIABLES else variables
+        runner = self._runner
+        message = Message(runner.name, to, subject, body, html, self._name, given, self._extra)
+        runner.provider.validate(message)
+
+        columns = self._columns.copy()
+        columns["to_addr"] = to
+        columns["queue_id"] = queue_id = new_queue_id()
+        if subject is not None:
+            columns["subject"] = subject
+        if body is not None:
+            columns["body"] = body
+        if html is not None:
+            columns["html"] = html
+        if given is not None:
+            columns["vars_json"] = to_json(given)
+        if "dedupe_key" in fields:
+            columns["dedupe_hash"] = dedupe_hash(key)
+        if link:
+            add_one_click_headers(message, runner, link)
+            columns |= content_columns(message)
+        return message, NewRow(queue_id, columns, size, (), self._expires_in_ms)
+
+
+def _size_if_plain(texts: list[Any]) -> int | None:
+    if set(map(type, texts)) != {str} or sum(map(len, texts)) > _MOST_GIVEN_BYTES:
+        return None
+    if "\0" in (joined := "".join(texts)):
+        return None
+    try:
+        return len(joined.encode())
+    except UnicodeEncodeError:
+        return None
