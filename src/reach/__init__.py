@@ -8,10 +8,13 @@ from reach._util.clock import Clock
 from reach.model.bulk import BadRow, BulkReport
 from reach.model.entry import Attempt, Check, Entry, HistoryItem, SchemaStatus, Status
 from reach.model.errors import ErrorCode, ReachError
+from reach.model.inbox_item import InboxItem
 from reach.model.message import Attachment, Message, Rendered, SendResult
 from reach.model.overview import HourOfOutcomes, LiveWorker, Overview, ProviderOverview
 from reach.model.personal_data import AddressExport, ErasureReport, ExportedMessage
+from reach.model.preference import Preference, Preferences, TopicPreferences
 from reach.model.provider_state import ProviderState
+from reach.model.recipient import Recipient, StepResult
 from reach.model.report import MailTally, ReportReply
 from reach.model.result import Err, Ok, Result
 from reach.model.review import ReviewReport
@@ -41,15 +44,19 @@ __all__ = [
     "ExportedMessage",
     "HistoryItem",
     "HourOfOutcomes",
+    "InboxItem",
     "LiveWorker",
     "MailTally",
     "Message",
     "Ok",
     "Overview",
+    "Preference",
+    "Preferences",
     "ProviderOverview",
     "ProviderState",
     "Reach",
     "ReachError",
+    "Recipient",
     "Rendered",
     "ReportReply",
     "Result",
@@ -57,12 +64,14 @@ __all__ = [
     "SchemaStatus",
     "SendResult",
     "Status",
+    "StepResult",
     "Subscription",
     "Subscriptions",
     "Suppression",
     "SuppressionExport",
     "SuppressionImport",
     "Template",
+    "TopicPreferences",
 ]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

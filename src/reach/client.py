@@ -21,7 +21,11 @@ from reach.model.entry import Check, Entry
 from reach.model.errors import ErrorCode, ReachError, config_error
 from reach.model.fields import EnqueueFields, SendFields
 from reach.model.message import Message, Receipt, SendResult
+from reach.model.recipient import RecipientId, StepResult
 from reach.model.result import Ok, Result, failure, returns_result
+from reach.notifications.inbox import Inbox
+from reach.notifications.preferences import PreferenceAdmin
+from reach.notifications.recipients import Recipients
 from reach.reports.receiving import Reports
 from reach.runtime import Runtime
 
@@ -100,6 +104,17 @@ class AsyncReach:
             lambda: self._running().store,
             lambda: self._running().runners,
             lambda: self._running().mail_reader(),
+        )
+        self.recipients = Recipients(lambda: self._running().store)
+        self.preferences = PreferenceAdmin(
+            lambda: self._running().store,
+            lambda: self._running().admission,
+            lambda: self._running().plans,
+        )
+        self.inbox = Inbox(
+            lambda: self._running().store,
+            lambda: self._running().inbox_tokens,
+            lambda: self._running().clock,
         )
         self.templates = TemplateAdmin(lambda: self._running().catalog)
         self.worker = WorkerControl(self._running)
@@ -261,6 +276,36 @@ class AsyncReach:
         return await job.run(
             runtime.rows, runtime.sender, runtime.store, runtime.catalog, rules, media
         )
+
+    @returns_result
+    async def notify(
+        self,
+        name: str,
+        to: RecipientId | Mapping[str, Any] | Iterable[RecipientId | Mapping[str, Any]],
+        vars: Mapping[str, Any] | None = None,
+        *,
+        dedupe_key: str | None = None,
+        send_at: datetime | None = None,
+        batch: str | None = None,
+        connection: Any = None,
+    ) -> list[StepResult]:
+        """Tell people by each step of a notification. Gives a result for each person and step.
+
+        For one id or dict, a step that cannot be rendered fails the call, and nothing is stored.
+        In an iterable, such a person is reported as `render_failed` and stops no other.
+
+        Args:
+            name: One of the configured notifications.
+            to: A recipient's id, a dict of `id` and the fields to save, or an iterable of these.
+                Somebody who is named twice is told once.
+            vars: The templates' variables. They win over the recipient's own.
+            dedupe_key: Makes a repeat of the call safe, for each recipient and step.
+            send_at: The time from which the steps' delays and digests count.
+            batch: A name to count or cancel the messages under.
+            connection: Your own connection or session, whose transaction the steps join.
+        """
+        options = {"vars": vars, "dedupe_key": dedupe_key, "send_at": send_at, "batch": batch}
+        return await self._running().notifier.notify(name, to, options, connection)
 
     @returns_result
     async def preview(self, **fields: Unpack[EnqueueFields]) -> Message:

@@ -1,6 +1,7 @@
 """Everything that one `init` opens, wired together, and closed again in the right order."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Self
@@ -8,12 +9,17 @@ from urllib.parse import quote
 
 from reach._util.clock import Clock
 from reach.audience.links import UnsubscribeLinks
+from reach.audience.tokens import Tokens
 from reach.config import Config
 from reach.config.loading import load_template_folder
 from reach.environment import ClientEnvironment
 from reach.model.entry import Entry
 from reach.model.errors import ErrorCode, ReachError, config_error, needs_database
 from reach.model.overview import Overview
+from reach.notifications.digests import DigestRenderer
+from reach.notifications.notifier import Notifier
+from reach.notifications.plans import Plans
+from reach.notifications.steps import StepMaker
 from reach.policy.admission import Admission
 from reach.policy.bounce_token import BounceTokens
 from reach.policy.quiet_hours import QuietHours
@@ -58,14 +64,14 @@ class Runtime:
         self.read_only = read_only
         self.config = config
         self.environment = environment
-        self._clock = clock = environment.clock or clock
+        self.clock = clock = environment.clock or clock
         self._on_event = on_event
         self._resources = resources
         self._memory = memory or TemplatesInMemory(clock)
         self._quiet_hours = QuietHours(config.dnd)
         self.suppression_rules = SuppressionRules(config.topics, config.suppressions)
         self.unsubscribe_links = UnsubscribeLinks(config.links) if config.links else None
-        self._admission = Admission(
+        self.admission = Admission(
             self._quiet_hours, clock, self.suppression_rules, config.delivery
         )
         self._events: Events | None = None
@@ -75,6 +81,7 @@ class Runtime:
         if self._scan_lock:
             resources.push_async_callback(self._scan_lock.close)
         self.runners = {each.name: self._open_provider(each) for each in config.providers}
+        self.admission.preferences.media = {name: r.medium for name, r in self.runners.items()}
 
         self.catalog = Catalog(
             self._template_source(), self.runners, self.suppression_rules, self._files
@@ -83,10 +90,11 @@ class Runtime:
         self.composer = Composer(self.runners, self.catalog, config.queue, links)
         self.supervisor = Supervisor(self._new_worker)
         self.rows = RowMaker(self.composer, self.catalog, self.runners, links)
-        immediate = ImmediateSends(self.runners, self._admission, self._store)
+        immediate = ImmediateSends(self.runners, self.admission, self._store)
         self.sender = Sender(
-            self.composer, self.rows, immediate, self._admission, self._store, self.supervisor.wake
+            self.composer, self.rows, immediate, self.admission, self._store, self.supervisor.wake
         )
+        self.plans = Plans(config.notifications, self.catalog, self.runners)
         resources.push_async_callback(immediate.finish, config.worker.shutdown_grace_ms / 1000)
         resources.push_async_callback(self.supervisor.stop)
 
@@ -114,6 +122,8 @@ class Runtime:
                     await ensure_schema(database)
                     runtime._mark_mail_with(await runtime.store.bounces.tokens())
                 await runtime.catalog.save(runtime._configured)
+            if not offline:
+                await runtime.plans.check()
         except BaseException as error:
             await resources.aclose()
             if isinstance(error, ReachError) and error.code is not ErrorCode.UNSUPPORTED_TYPE:
@@ -127,7 +137,7 @@ class Runtime:
         child = Runtime(
             self.config,
             self.environment,
-            self._clock,
+            self.clock,
             self._on_event,
             resources,
             self._memory,
@@ -151,6 +161,16 @@ class Runtime:
             raise needs_database()
         return self._store
 
+    @functools.cached_property
+    def notifier(self) -> Notifier:
+        rules, zone = self.admission.preferences, self.config.dnd.timezone
+        maker = StepMaker(self.rows, self.composer, rules, zone)
+        return Notifier(self.plans, maker, self.store.notifications, self.supervisor.wake)
+
+    @functools.cached_property
+    def inbox_tokens(self) -> Tokens | None:
+        return Tokens(self.config.links.secrets, "inbox") if self.config.links else None
+
     async def overview(self, wait: bool) -> Overview:
         overview = await self.store.overview.read(self.runners, wait)
         return replace(overview, quiet_until=self._quiet_hours.release_at(overview.at))
@@ -171,6 +191,8 @@ class Runtime:
         if self.config.links:
             base_url = self.config.links.base_url
             runner.provider.report_url = f"{base_url}/reports/{quote(settings.name, safe='')}"
+        if runner.provider.uses_database:
+            runner.provider.store_item = self.store.inbox.add
         runner.provider = self.environment.wrap_provider(
             runner.provider, lambda: runner.immediate_sends > 0
         )
@@ -182,11 +204,11 @@ class Runtime:
         events = self._events = Events(self._on_event) if self._on_event else None
         if events:
             self._resources.push_async_callback(events.close)
-        database = open_database(self.config.database.get_secret_value(), self._clock)
+        database = open_database(self.config.database.get_secret_value(), self.clock)
         if self.read_only:
             database = ReadOnlyDatabase(database)
         store = Store(
-            database, self.config.queue, events.publish if events else None, self._admission
+            database, self.config.queue, events.publish if events else None, self.admission
         )
         self._resources.push_async_callback(store.close)
         return store
@@ -200,7 +222,10 @@ class Runtime:
     def _new_worker(self) -> Worker:
         if self.read_only:
             raise refused_write()
-        context = WorkerContext(self.store, self.config.worker, self._admission, self._clock)
+        digests = DigestRenderer(self.store.digests, self.composer, self.runners)
+        context = WorkerContext(
+            self.store, self.config.worker, self.admission, self.clock, digests.render
+        )
         maintenance = Maintenance(context, self.runners, self._scan_lock, self.config.queue)
         mailbox = None
         if self.config.bounces and self.environment.checks_providers:

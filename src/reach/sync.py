@@ -21,6 +21,9 @@ from reach.config import Config, ConfigSource
 from reach.diagnostics import SchemaAdmin
 from reach.model.entry import Entry
 from reach.model.result import Result
+from reach.notifications.inbox import Inbox
+from reach.notifications.preferences import PreferenceAdmin
+from reach.notifications.recipients import Recipients
 from reach.reports.receiving import Reports
 
 P = ParamSpec("P")
@@ -93,6 +96,28 @@ class _Unsubscribes(_Section):
     remove = _blocking(Unsubscribes.remove)
 
 
+class _Recipients(_Section):
+    save = _blocking(Recipients.save)
+    save_many = _blocking(Recipients.save_many)
+    get = _blocking(Recipients.get)
+    list = _blocking(Recipients.list)
+    remove = _blocking(Recipients.remove)
+
+
+class _Preferences(_Section):
+    set = _blocking(PreferenceAdmin.set)
+    get = _blocking(PreferenceAdmin.get)
+
+
+class _Inbox(_Section):
+    list = _blocking(Inbox.list)
+    unread_count = _blocking(Inbox.unread_count)
+    mark_read = _blocking(Inbox.mark_read)
+    archive = _blocking(Inbox.archive)
+    token = _blocking(Inbox.token)
+    recipient_of = _blocking(Inbox.recipient_of)
+
+
 class _Reports(_Section):
     receive = _blocking(Reports.receive)
     read_mail = _blocking(Reports.read_mail)
@@ -129,6 +154,7 @@ class Reach:
     enqueue = _blocking(AsyncReach.enqueue)
     enqueue_many = _blocking(AsyncReach.enqueue_many)
     enqueue_file = _blocking(AsyncReach.enqueue_file)
+    notify = _blocking(AsyncReach.notify)
     preview = _blocking(AsyncReach.preview)
     check = _blocking(AsyncReach.check)
     ensure_init = _blocking(AsyncReach.ensure_init)
@@ -149,6 +175,9 @@ class Reach:
         self.providers = _Providers(self, "providers")
         self.suppressions = _Suppressions(self, "suppressions")
         self.unsubscribes = _Unsubscribes(self, "unsubscribes")
+        self.recipients = _Recipients(self, "recipients")
+        self.preferences = _Preferences(self, "preferences")
+        self.inbox = _Inbox(self, "inbox")
         self.reports = _Reports(self, "reports")
         self.templates = _Templates(self, "templates")
         self.worker = _Worker(self, "worker")

@@ -52,7 +52,7 @@ def through_queue(client, fields):
 
 
 def test_every_built_in_type_has_a_stand_in():
-    assert {kind.type for kind in EVERY} == built_in_types()
+    assert {kind.type for kind in EVERY} == built_in_types() - {"inbox"}  # it has no service
 
 
 @each(EVERY)

@@ -34,6 +34,7 @@ def test_every_built_in_type_declares_its_medium():
         "aliyun-sms": "sms",
         "api": "webhook",
         "console": "webhook",
+        "inbox": "inbox",
     }
     assert Provider.medium == "webhook"
 
@@ -47,7 +48,7 @@ def test_the_configuration_shows_the_medium_and_can_be_passed_back_in(make_clien
 
 
 def test_nothing_outside_the_providers_names_a_type():
-    types = built_in_types()
+    types = built_in_types() - {"inbox"}  # which is the name of a medium too
     named = [
         f"{path.relative_to(SOURCE)}:{node.lineno} {node.value}"
         for path in SOURCE.rglob("*.py")

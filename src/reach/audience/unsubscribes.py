@@ -8,7 +8,6 @@ from reach.model.errors import config_error, invalid_argument
 from reach.model.result import returns_result
 from reach.model.settings import Topic
 from reach.model.subscription import Subscription, Subscriptions
-from reach.model.suppression import Suppression
 from reach.policy.suppression import SuppressionRules
 from reach.storage.store import Store
 from reach.storage.suppressions import NewSuppression
@@ -60,7 +59,8 @@ class Unsubscribes:
             all_topics: Every topic that is not required, those added later too.
         """
         link = self._read(token)
-        await self._record(link, [None if all_topics else self._chosen(link, topic)])
+        topics = [None if all_topics else self._chosen(link, topic)]
+        await _record(self._store(), link.to, topics, _source(link))
         return await self._status(link)
 
     @returns_result
@@ -72,13 +72,8 @@ class Unsubscribes:
             topic: Another topic than the link's own.
         """
         link = self._read(token)
-        topic, stored = self._chosen(link, topic), self._store().suppressions
-        records = await self._records(link)
-        if any((each.topic, each.reason) == (None, "unsubscribed") for each in records):
-            # The others first, so that they are not open for a moment, or after a failure.
-            await self._record(link, (each.name for each in self._optional_besides(topic)))
-            await stored.remove(link.to, None, ("unsubscribed",))
-        await stored.remove(link.to, topic, ("unsubscribed",))
+        topic = self._chosen(link, topic)
+        await lift_unsubscribe(self._store(), self._rules(), link.to, topic, _source(link))
         return await self._status(link)
 
     def _read(self, token: str) -> Link:
@@ -93,23 +88,8 @@ class Unsubscribes:
             return link.topic
         return self._rules().require_optional_topic(topic).name
 
-    def _optional_besides(self, name: str) -> list[Topic]:
-        topics = self._rules().topics.values()
-        return [topic for topic in topics if not topic.required and topic.name != name]
-
-    async def _records(self, link: Link) -> list[Suppression]:
-        return (await self._store().suppressions.of([link.to]))[0]
-
-    async def _record(self, link: Link, topics: Iterable[str | None]) -> None:
-        stored = self._store().suppressions
-        source = f"link:{link.batch}" if link.batch else "link"
-        in_clear = await stored.is_stored_in_clear(link.to)  # an erased address stays erased
-        await stored.add(
-            [NewSuppression(link.to, "unsubscribed", topic, source, in_clear) for topic in topics]
-        )
-
     async def _status(self, link: Link) -> Subscriptions:
-        records, rules = await self._records(link), self._rules()
+        [records], rules = await self._store().suppressions.of([link.to]), self._rules()
 
         def subscription(topic: Topic) -> Subscription:
             name, title = topic.name, topic.title or topic.name
@@ -121,8 +101,35 @@ class Unsubscribes:
             return Subscription(name, title, "unsubscribed" if reasons else "subscribed")
 
         linked = subscription(rules.topics.get(link.topic) or Topic(name=link.topic))
-        others = tuple(map(subscription, self._optional_besides(link.topic)))
+        others = tuple(map(subscription, _optional_besides(rules, link.topic)))
         return Subscriptions(_masked(link.to), linked, others)
+
+
+async def lift_unsubscribe(
+    store: Store, rules: SuppressionRules, to: str, topic: str, source: str
+) -> None:
+    """Of an unsubscribe from all topics, the others stay."""
+    stored = store.suppressions
+    [records] = await stored.of([to])
+    if any((each.topic, each.reason) == (None, "unsubscribed") for each in records):
+        # The others first, so that they are not open for a moment, or after a failure.
+        await _record(store, to, (each.name for each in _optional_besides(rules, topic)), source)
+        await stored.remove(to, None, ("unsubscribed",))
+    await stored.remove(to, topic, ("unsubscribed",))
+
+
+async def _record(store: Store, to: str, topics: Iterable[str | None], source: str) -> None:
+    stored = store.suppressions
+    in_clear = await stored.is_stored_in_clear(to)  # an erased address stays erased
+    await stored.add([NewSuppression(to, "unsubscribed", t, source, in_clear) for t in topics])
+
+
+def _source(link: Link) -> str:
+    return f"link:{link.batch}" if link.batch else "link"
+
+
+def _optional_besides(rules: SuppressionRules, name: str) -> list[Topic]:
+    return [topic for topic in rules.topics.values() if not topic.required and topic.name != name]
 
 
 def _masked(to: str) -> str:

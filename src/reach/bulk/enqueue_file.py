@@ -73,7 +73,8 @@ class FileEnqueue:
         columns = Columns(prepared, medium, self.to_column, self.key_column, self._shared_vars())
         with tempfile.TemporaryFile() as file:
             spool = Spool(file)
-            stopped = SuppressedRows(store.suppressions, await store.suppressions.hasher(), rules)
+            hasher = await store.suppressions.hasher()
+            stopped = SuppressedRows(store.suppressions, hasher, rules, medium)
             check = RowChecker(
                 lambda fields: rows.make(fields | shared, prepared),
                 store.enqueuer,

@@ -12,9 +12,10 @@ _ROWS_PER_LOOK_UP = 20_000  # among so many, neighbours share the pages of a lon
 
 class SuppressedRows:
     def __init__(
-        self, stored: SuppressionList, hasher: AddressHasher, rules: SuppressionRules
+        self, stored: SuppressionList, hasher: AddressHasher, rules: SuppressionRules, medium: str
     ) -> None:
         self._stored, self._hasher, self._rules = stored, hasher, rules
+        self._medium = medium
         self._lines: list[int] = []
         self._hashes: list[int] = []
         self._topic: str | None = None  # one for the whole file
@@ -35,7 +36,8 @@ class SuppressedRows:
         self._stopped.extend(
             line
             for line, to_hash in zip(self._lines, self._hashes, strict=True)
-            if to_hash in listed and self._rules.stopping(listed[to_hash], self._topic)
+            if to_hash in listed
+            and self._rules.stopping(listed[to_hash], self._topic, self._medium)
         )
         self._lines, self._hashes = [], []
 

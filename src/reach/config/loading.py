@@ -14,6 +14,7 @@ from reach.config.files import read_document
 from reach.config.schema import Config, keys_at, provider_type
 from reach.config.values import resolve_values
 from reach.model.errors import ReachError, config_error
+from reach.policy.suppression import SuppressionRules
 from reach.providers.registry import provider_class
 from reach.templates.prepared import PreparedTemplate
 from reach.templates.rendering import check_template
@@ -36,7 +37,9 @@ def load_config(source: ConfigSource) -> Config:
         _check_unique("providers", [provider.name for provider in config.providers])
         _check_unique("templates", [template.name for template in config.templates])
         _check_unique("topics", [topic.name for topic in config.topics])
+        _check_unique("notifications", [each.name for each in config.notifications])
         _check_templates(config)
+        _check_notifications(config)
         _check_quiet_hours(config)
         _check_bounces(config)
         _check_production(config)
@@ -67,7 +70,7 @@ def _file_path(source: str | os.PathLike[str]) -> Path:
 def _validate(data: object) -> Config:
     if not isinstance(data, Mapping):
         raise config_error("give the path of a file, a dict or a reach.Config.")
-    for key in ("providers", "templates", "topics"):
+    for key in ("providers", "templates", "topics", "notifications"):
         if isinstance(data.get(key), Mapping) and data[key]:
             raise config_error(f"{key}: must be a list (in TOML, write [[{key}]] above each)")
     _check_provider_types(data.get("providers"))
@@ -127,6 +130,23 @@ def _check_templates(config: Config) -> None:
             check_template(template)
         except ReachError as error:
             raise config_error(f"{key}: {error.message}") from None
+
+
+def _check_notifications(config: Config) -> None:
+    """Their templates may be stored ones, so `init` looks for those."""
+    if config.database is None:
+        inboxes = (each for each in config.providers if provider_class(each.type).uses_database)
+        if config.notifications or any(inboxes):
+            raise config_error(
+                'notifications and inboxes are kept in a database. Set database = "sqlite:///reach.db".'
+            )
+    rules = SuppressionRules(config.topics)
+    for index, notification in enumerate(config.notifications):
+        try:
+            if notification.topic is not None:
+                rules.require_topic(notification.topic)
+        except ReachError as error:
+            raise config_error(f"notifications[{index}].topic: {error.message}") from None
 
 
 def _check_quiet_hours(config: Config) -> None:

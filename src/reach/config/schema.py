@@ -19,6 +19,7 @@ from pydantic.fields import FieldInfo
 
 from reach._util.validation import Location
 from reach.model.bounce_settings import BounceSettings
+from reach.model.notification import Notification
 from reach.model.settings import (
     LinkSettings,
     QueueSettings,
@@ -73,6 +74,7 @@ class Config(Settings):
     ] = ()
     templates: tuple[Template, ...] = ()
     topics: tuple[Topic, ...] = ()
+    notifications: tuple[Notification, ...] = ()
     suppressions: SuppressionSettings = Field(default_factory=SuppressionSettings)
     links: LinkSettings | None = None
     bounces: BounceSettings | None = None

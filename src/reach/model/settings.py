@@ -126,6 +126,8 @@ class QueueSettings(Settings):
     retention_days: int | None = Field(default=None, ge=1, le=36_500)
     dead_retention_days: int | None = Field(default=None, ge=1, le=36_500)
     recipient_hash_days: int = Field(default=7, ge=1, le=36_500)
+    inbox_retention_days: int = Field(default=90, ge=1, le=36_500)
+    digest_event_retention_days: int = Field(default=30, ge=1, le=36_500)
 
     @model_validator(mode="after")
     def _cap_covers_first_delay(self) -> Self:
@@ -142,6 +144,14 @@ class Topic(Settings):
     """What people see. Without it they see the name."""
     required: bool = False
     """Its messages count as transactional, and cannot be turned down."""
+    default: bool = True
+    """Whether a recipient who has made no choice gets its notifications."""
+
+    @model_validator(mode="after")
+    def _required_is_on(self) -> Self:
+        if self.required and not self.default:
+            raise ValueError("a required topic is always on, so remove `default = false`")
+        return self
 
 
 class SuppressionSettings(Settings):

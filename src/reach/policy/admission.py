@@ -10,6 +10,7 @@ from reach._util.clock import Clock
 from reach.model.errors import ReachError
 from reach.model.message import Message
 from reach.policy.delivery_guard import DeliveryGuard, DeliverySettings, Outlet, Passage
+from reach.policy.preferences import PreferenceRules
 from reach.policy.quiet_hours import QuietHours
 from reach.policy.suppression import SuppressionRules
 from reach.policy.verdict import EXPIRED, HandBack, Verdict
@@ -46,6 +47,7 @@ class Admission:
         self.guard = DeliveryGuard(delivery) if delivery else None
         self.suppression = suppression
         """Asked only about an address that has records, which the statements look for."""
+        self.preferences = PreferenceRules(suppression.topics.values())
         self.quiet_hours = quiet_hours
         self._clock = clock
 

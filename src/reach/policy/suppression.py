@@ -31,8 +31,12 @@ class SuppressionRules:
         """A topic that is no longer configured is taken as one that people may turn down."""
         return topic is None or (topic in self.topics and self.topics[topic].required)
 
-    def stopping(self, records: Iterable[Suppression], topic: str | None) -> list[Suppression]:
+    def stopping(
+        self, records: Iterable[Suppression], topic: str | None, medium: str | None = None
+    ) -> list[Suppression]:
         """Those of one address's records that stop a message of this topic."""
+        if medium == "inbox":  # an id may be a mail address, whose bounces say nothing of this
+            records = [each for each in records if each.reason == "manual"]
         if not self.is_transactional(topic):
             return [record for record in records if record.topic in (None, topic)]
         reasons = ("manual", "bounced") if self._bounces_stop_all else ("manual",)

@@ -1,13 +1,15 @@
 """What a provider type implements."""
 
 from abc import ABC, abstractmethod
-from typing import Annotated, ClassVar, Generic, Literal, TypeAlias, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Annotated, ClassVar, Generic, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, Field
 
 from reach.model.errors import unverified
 from reach.model.message import Message
 from reach.model.outcome import NotSent, Outcome
+from reach.model.preference import Medium as Medium
 from reach.model.report import Report, ReportRequest
 from reach.model.settings import Name, RetrySettings, Settings
 from reach.policy.bounce_token import BounceTokens
@@ -20,7 +22,7 @@ def _parsable_rate(text: str) -> str:
 
 
 Rate = Annotated[str, AfterValidator(_parsable_rate)]
-Medium: TypeAlias = Literal["email", "sms", "chat", "webhook", "inbox"]
+StoreItem: TypeAlias = Callable[[str, Message], Awaitable[object]]
 
 
 class ProviderSettings(Settings):
@@ -63,6 +65,8 @@ class Provider(ABC, Generic[S]):
     """How its messages reach people. `webhook` assumes nothing about what `to` is."""
     delivers: ClassVar[bool] = True
     """False for a development aid that discards messages, which production refuses."""
+    uses_database: ClassVar[bool] = False
+    """True for the inbox, which delivers into Reach's own database, in a test's sandbox too."""
     retries_account_failures: ClassVar[bool] = True
     """Whether the queue takes a failure of the account as temporary, since one can be mended."""
     idempotency_window_ms: ClassVar[int | None] = None
@@ -73,6 +77,8 @@ class Provider(ABC, Generic[S]):
     """Which of `EMAIL_FEATURES` it carries. A message that uses another is refused."""
     bounce_tokens: BounceTokens | None = None
     """Marks mail so that its bounces can be believed. It is set once the database is open."""
+    store_item: StoreItem | None = None
+    """With `uses_database`: stores an inbox item under an id, unless it is there already."""
 
     def __init__(self, settings: S) -> None:
         self.settings = settings

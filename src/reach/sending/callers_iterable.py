@@ -1,4 +1,4 @@
-"""Reads the iterable of `enqueue_many` where its caller would have."""
+"""Reads an iterable of messages or recipients where its caller would have."""
 
 import asyncio
 import itertools

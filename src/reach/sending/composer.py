@@ -22,10 +22,11 @@ from reach.templates.files.images import with_data_urls
 from reach.templates.html_text import can_derive_text, text_from_html
 from reach.templates.prepared import PreparedTemplate
 from reach.templates.regional import in_region
-from reach.templates.rendering import variant_extra
+from reach.templates.rendering import variant_extra, with_filled_url
 
 _TEXT_PARTS = ("subject", "body", "html")
 _LONGEST_HTML_FOR_TEXT = 2 * 1024 * 1024
+_QUEUE_DEFAULTS = ("priority", "urgent", "expires_in", "timezone", "sensitive")
 _ENVELOPE = frozenset(field.name for field in ENVELOPE)
 _MESSAGE_ATTRIBUTES = _ENVELOPE | {field.name for field in CONTENT}
 
@@ -66,7 +67,11 @@ class Composer:
             meter.text("template", arguments["template"])
             template = template or await self._catalog.require(arguments["template"])
         topic = arguments.get("topic", template.template.topic if template else None)
-        link = self._links.url(arguments.get("to"), topic, arguments.get("batch"))
+        provider = arguments.get("provider", template.template.provider if template else "")
+        runner = self._runners.get(provider)
+        link = None
+        if not (runner and runner.medium == "inbox"):  # its reader has preferences instead
+            link = self._links.url(arguments.get("to"), topic, arguments.get("batch"))
         if template:
             await self._apply_template(arguments, template, variables, meter, queued, link)
         message = self._message(arguments, meter, link)
@@ -93,6 +98,15 @@ class Composer:
             self._add_timings(
                 submission, template.template if template else None, [t for _, t in steps]
             )
+        return submission
+
+    def outline(self, fields: Mapping[str, Any], prepared: PreparedTemplate) -> Submission:
+        """A message that gets its text later, with its template's defaults for the queue."""
+        template = prepared.template
+        defaults = {name: getattr(template, name) for name in _QUEUE_DEFAULTS}
+        message = Message(template.provider, fields["to"], template=template.name)
+        submission = Submission(message, 0, {k: v for k, v in defaults.items() if v} | {**fields})
+        self._add_timings(submission, template, [])
         return submission
 
     def _add_timings(
@@ -231,7 +245,10 @@ class Composer:
                 arguments.get("attachments", ()), texts[2]
             )
         if (extra := variant_extra(template, locale)) is not None:
-            arguments["extra"] = meter.mapping("extra", extra) | arguments.get("extra", {})
+            given = arguments.get("extra", {})
+            if runner and runner.medium == "inbox" and "url" not in given:
+                extra = await self._work.run(with_filled_url, template, extra, plain)
+            arguments["extra"] = meter.mapping("extra", extra) | given
 
 
 def _measure_envelope(arguments: dict[str, Any], meter: SizeMeter) -> None:

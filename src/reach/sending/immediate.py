@@ -49,7 +49,9 @@ class ImmediateSends:
         left_out: tuple[str, ...] = ()
         if self._store:
             rules, topic = self._admission.suppression, submission.controls.get("topic")
-            left_out = await leave_out_suppressed(self._store, rules, submission.message, topic)
+            left_out = await leave_out_suppressed(
+                self._store, rules, submission.message, topic, runner.medium
+            )
         if not (passage := self._admission.at_hand_over(submission.message, runner)):
             raise ReachError(
                 ErrorCode.SUPPRESSED,

@@ -20,6 +20,7 @@ from reach.storage.messages.inserting.new_rows import NewRow, Submission, dedupe
 from reach.storage.sql.json_text import to_json
 from reach.templates.catalog import Catalog
 from reach.templates.prepared import PreparedTemplate
+from reach.templates.rendering import variant_extra, with_filled_url
 
 _TEXT = frozenset({"subject", "body", "html"})
 _PERSONAL = _TEXT | {"to", "vars", "dedupe_key"}
@@ -108,12 +109,21 @@ class _Pattern:
         self._name, self._extra = first.message.template, first.message.extra
         self._locale = first.controls.get("locale", "")
         self._topic, self._batch = first.controls.get("topic"), first.controls.get("batch")
-        self._has_link = bool(links.url(first.message.to, self._topic, self._batch))
+        is_inbox = runner.medium == "inbox"
+        self._has_link = not is_inbox and bool(
+            links.url(first.message.to, self._topic, self._batch)
+        )
+        self._fill_extra = None
+        if is_inbox and template and (extra := variant_extra(template.template, self._locale)):
+            self._fill_extra = functools.partial(with_filled_url, template.template, extra)
+            self._extra = None
         self._expires_in_ms = row.expires_in_ms
         # What is personal is not kept: it may be erased from the database meanwhile.
         personal = {*_TEXT, "to_addr", "vars_json", "envelope_json", "dedupe_hash", "queue_id"}
         self._columns = {k: v for k, v in row.columns.items() if k not in personal}
         self._shared_size = len(self._columns.get("extra_json", ""))
+        if self._fill_extra:
+            del self._columns["extra_json"]
 
     def fill(self, fields: dict[str, Any]) -> tuple[Message, NewRow] | None:
         """None for all but a little plain text, which leaves any refusal to the composer."""
@@ -138,7 +148,8 @@ class _Pattern:
             return None
         given = None if variables is _NO_VARIABLES else variables
         runner = self._runner
-        message = Message(runner.name, to, subject, body, html, self._name, given, self._extra)
+        extra = self._fill_extra(variables) if self._fill_extra else self._extra
+        message = Message(runner.name, to, subject, body, html, self._name, given, extra)
         runner.provider.validate(message)
 
         columns = self._columns.copy()
@@ -152,6 +163,8 @@ class _Pattern:
             columns["html"] = html
         if given is not None:
             columns["vars_json"] = to_json(given)
+        if self._fill_extra:
+            columns["extra_json"] = to_json(extra)
         if "dedupe_key" in fields:
             columns["dedupe_hash"] = dedupe_hash(key)
         if link:

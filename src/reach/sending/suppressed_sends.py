@@ -25,7 +25,7 @@ def _recipients(message: Message) -> dict[str, str]:
 
 
 async def leave_out_suppressed(
-    store: Store, rules: SuppressionRules, message: Message, topic: str | None
+    store: Store, rules: SuppressionRules, message: Message, topic: str | None, medium: str
 ) -> tuple[str, ...]:
     """Raise if `to` is suppressed. Take suppressed copies off the message, and name them."""
     recipients = _recipients(message)
@@ -41,7 +41,9 @@ async def leave_out_suppressed(
             "A send through %s was not checked for suppression. %s", message.provider, cause
         )
         return ()
-    stopping = dict(zip(recipients, (rules.stopping(each, topic) for each in found), strict=True))
+    stopping = dict(
+        zip(recipients, (rules.stopping(each, topic, medium) for each in found), strict=True)
+    )
     if stopping["to"]:
         raise ReachError(
             ErrorCode.SUPPRESSED,

@@ -85,6 +85,9 @@ send_log = Table(
     Column("delivery", ExactText(16)),
     Column("look_up_at", BigInteger),  # see messages/reports/look_ups.py
     Column("idempotent_until", BigInteger),  # when the receiver may forget the first try in doubt
+    Column("recipient_id", ExactText(190)),
+    Column("unless_seen_id", ExactText(36)),  # the inbox item whose reading withdraws it
+    Column("is_digest", Boolean),  # its text is made from its events at each attempt
     Index("hai_reach_by_status", "status", "created_at", "queue_id"),
     **TABLE_OPTIONS,
 )
@@ -237,6 +240,80 @@ report_nonces = Table(
     **TABLE_OPTIONS,
 )
 
+recipients = Table(
+    "hai_reach_recipient",
+    metadata,
+    Column("recipient_id", ExactText(190), primary_key=True),
+    Column("email", LONG_TEXT),
+    Column("phone", LONG_TEXT),
+    Column("locale", ExactText(64)),
+    Column("timezone", ExactText(64)),
+    Column("vars_json", LONG_TEXT),
+    Column("addresses_json", LONG_TEXT),
+    **TABLE_OPTIONS,
+)
+
+recipient_addresses = Table(
+    "hai_reach_recipient_address",
+    metadata,
+    Column("address_hash", BigInteger, primary_key=True, autoincrement=False),
+    Column("recipient_id", ExactText(190), primary_key=True),
+    **TABLE_OPTIONS,
+)
+
+preferences = Table(
+    "hai_reach_preference",
+    metadata,
+    Column("recipient_id", ExactText(190), primary_key=True),
+    Column("topic", ExactText(190), primary_key=True),  # "" for all, as in the next
+    Column("medium", ExactText(16), primary_key=True),
+    Column("enabled", Boolean, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+inbox = Table(
+    "hai_reach_inbox_item",
+    metadata,
+    Column("item_id", ExactText(36), primary_key=True),  # its message's queue id
+    Column("recipient_id", ExactText(190), nullable=False),
+    Column("state", ExactText(8), nullable=False),  # unread, read or archived
+    Column("created_at", BigInteger, nullable=False),
+    Column("read_at", BigInteger),
+    Column("url", LONG_TEXT),
+    Column("subject", LONG_TEXT),
+    Column("body", LONG_TEXT, nullable=False),
+    Index("hai_reach_inbox_by_state", "recipient_id", "state", "created_at", "item_id"),
+    Index("hai_reach_inbox_by_time", "created_at"),
+    **TABLE_OPTIONS,
+)
+
+# The latest digest of each recipient, step and key. See people/digest_joining.py.
+digests = Table(
+    "hai_reach_digest",
+    metadata,
+    Column("digest_key", ExactText(32), primary_key=True),
+    Column("queue_id", ExactText(36), nullable=False),
+    Column("closes_at", BigInteger, nullable=False),
+    Index("hai_reach_digest_by_time", "closes_at"),
+    **TABLE_OPTIONS,
+)
+
+digest_events = Table(
+    "hai_reach_digest_event",
+    metadata,
+    Column("event_key", ExactText(36), primary_key=True),  # its dedupe hash, else its id
+    Column("event_id", ExactText(36), nullable=False),
+    Column("queue_id", ExactText(36), nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("unless_seen_id", ExactText(36)),
+    Column("batch", ExactText(190)),
+    Column("vars_json", LONG_TEXT),  # null once it is withdrawn or erased
+    Index("hai_reach_event_by_digest", "queue_id", "created_at", "event_id"),
+    Index("hai_reach_event_by_batch", "batch", "event_key"),
+    Index("hai_reach_event_by_time", "created_at"),
+    **TABLE_OPTIONS,
+)
+
 # Name, columns, the columns that must be set for a row to be indexed, and uniqueness.
 _SPARSE_INDEXES: list[tuple[str, list[str], list[str], bool]] = [
     ("hai_reach_due", ["provider", "priority", "next_attempt_at"], ["next_attempt_at"], False),
@@ -250,6 +327,7 @@ _SPARSE_INDEXES: list[tuple[str, list[str], list[str], bool]] = [
     ("hai_reach_by_recipient", ["to_hash"], ["to_hash"], False),
     ("hai_reach_by_message_id", ["message_id"], ["message_id"], False),
     ("hai_reach_by_service_id", ["service_id"], ["service_id"], False),
+    ("hai_reach_by_recipient_id", ["recipient_id", "unless_seen_id"], ["recipient_id"], False),
 ]
 
 

@@ -4,6 +4,7 @@ from reach._util.clock import Clock
 from reach.model.errors import config_error
 from reach.model.settings import QueueSettings
 from reach.policy.admission import Admission
+from reach.policy.preferences import PreferenceRules
 from reach.policy.suppression import SuppressionRules
 from reach.storage.bounces import BounceRecords
 from reach.storage.drivers.base import Database
@@ -28,6 +29,12 @@ from reach.storage.messages.reading import Reading
 from reach.storage.messages.reports.writer import ReportWriter
 from reach.storage.messages.review.bulk import BulkReview
 from reach.storage.messages.review.single import Review
+from reach.storage.people.digest_content import DigestContent
+from reach.storage.people.inbox import InboxTable
+from reach.storage.people.notifications import NotificationWriter
+from reach.storage.people.preferences import PreferenceTable
+from reach.storage.people.recipients import RecipientTable
+from reach.storage.people.removal import RecipientRemoval
 from reach.storage.provider_health import HealthTable
 from reach.storage.stats.overview import OverviewReader
 from reach.storage.suppression_list import SuppressionList
@@ -68,7 +75,8 @@ class Store:
         self.health = HealthTable(database)
         self.leases = Leases(database, admission)
         rules = admission.suppression if admission else SuppressionRules()
-        self.beginning = Beginning(database, self.inserter.address_key, rules)
+        wishes = admission.preferences if admission else PreferenceRules()
+        self.beginning = Beginning(database, self.inserter.address_key, rules, wishes)
         self.suppressions = SuppressionList(database, self.inserter.address_key)
         self.results = Results(database, self.inserter, observer)
         self.quiet_holds = QuietHolds(database)
@@ -89,11 +97,18 @@ class Store:
         self.overview = OverviewReader(database)
         self.workers = WorkerTable(database)
         self.templates = TemplateTable(database)
+        self.recipients = RecipientTable(database, self.inserter.address_key)
+        self.recipient_removal = RecipientRemoval(database, self.inserter.address_key, observer)
+        self.preferences = PreferenceTable(database)
+        self.inbox = InboxTable(database, observer)
+        self.notifications = NotificationWriter(database, self.inserter, self.enqueuer)
+        self.digests = DigestContent(database, self.inserter.address_key)
 
     async def close(self) -> None:
         try:
             await self.overview.close()
             await self.reports.close(_CLOSING_SECONDS)
+            await self.inbox.close(_CLOSING_SECONDS)
             await self.enqueuer.close(_CLOSING_SECONDS)
         finally:
             await self.database.close()

@@ -67,6 +67,8 @@ class Catalog:
         self._providers = providers
         self._cache: dict[str, tuple[PreparedTemplate, float]] = {}
         self._changes = 0
+        self.needed_by: Mapping[str, str] = {}
+        """A notification's name, for each template that one uses."""
 
     def if_fresh(self, name: object) -> PreparedTemplate | None:
         """What `require` would give, if that needs no waiting."""
@@ -120,6 +122,9 @@ class Catalog:
 
     async def remove(self, name: str) -> bool:
         self._refuse_file(name)
+        if _could_exist(name) and name in self.needed_by:  # the next `init` would fail
+            user = self.needed_by[name]
+            raise invalid_argument(f"The notification {user!r} uses it. Take that step out first.")
         removed = _could_exist(name) and await self._source.remove(name)
         self._changes += 1
         self._cache.pop(name, None)

@@ -101,6 +101,22 @@ def variant_extra(template: Template, locale: str | None) -> dict[str, Any] | No
     return {**(template.extra or {}), **variant.extra}
 
 
+def with_filled_url(
+    template: Template, extra: Mapping[str, Any], variables: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`extra` for an inbox, whose `url` may hold placeholders, or Jinja in a Jinja template."""
+    if not isinstance(url := extra.get("url"), str):
+        return dict(extra)
+    if template.engine != "jinja" or not ("{{" in url or "{%" in url):
+        return {**extra, "url": fill(url, variables)}
+    from reach.templates import jinja
+
+    parts, missing = jinja.render_parts(template.name, {"extra.url": url}, variables)
+    if missing:
+        raise missing_variables(f"Template {template.name!r}", missing)
+    return {**extra, "url": parts["extra.url"]}
+
+
 def check_template(template: Template) -> None:
     """Refuse a template that no variables could make usable."""
     try:

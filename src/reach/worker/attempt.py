@@ -111,7 +111,11 @@ class RunningAttempt:
         if self._context.stopping.is_set():
             raise _CalledOff(HandBack())
         self._call_off_unsafe_repeat()
-        if claim.attachment_count:
+        if claim.is_digest and not claim.maybe_delivered:  # a repeat has to be the same
+            if ending := await self._context.render_digest(claim):
+                raise _CalledOff(ending)
+            message = claim.message or message
+        elif claim.attachment_count:
             files = await self._context.store.leases.attachments_of(claim.queue_id)
             message.attachments = files[: claim.attachment_count]  # the rest are later steps'
             if len(message.attachments) != claim.attachment_count:

@@ -12,8 +12,9 @@ from reach._util.clock import Clock
 from reach.model.entry import Status
 from reach.model.settings import WorkerSettings
 from reach.policy.admission import Admission
-from reach.policy.verdict import Verdict
+from reach.policy.verdict import HandBack, Verdict
 from reach.storage.errors import StorageError
+from reach.storage.messages.delivery.claim import Claim
 from reach.storage.store import Store
 
 T = TypeVar("T")
@@ -26,8 +27,14 @@ _COMPLAIN_EVERY_SECONDS = 10
 
 class WorkerContext:
     def __init__(
-        self, store: Store, settings: WorkerSettings, admission: Admission, clock: Clock
+        self,
+        store: Store,
+        settings: WorkerSettings,
+        admission: Admission,
+        clock: Clock,
+        render_digest: Callable[[Claim], Awaitable[Verdict | HandBack | None]],
     ) -> None:
+        self.render_digest = render_digest
         self.store = store
         self.settings = settings
         self.admission = admission

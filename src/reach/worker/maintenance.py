@@ -14,6 +14,7 @@ from reach.policy.transitions import after_lost_lease, decide
 from reach.policy.verdict import EXPIRED
 from reach.storage.messages.cleanup.erase import erase_expired, forget_long_erased
 from reach.storage.messages.delivery.claiming import MAX_ROUND
+from reach.storage.people.digest_events import purge_closed_windows, purge_events
 from reach.worker.context import WorkerContext
 from reach.worker.scan_lock import ScanLock
 
@@ -63,6 +64,10 @@ class Maintenance:
         purging, queue = self._store.purging, self._queue
         await _purge_batches(purging.purge_finished, queue.retention_days)
         await _purge_batches(purging.purge_dead, queue.dead_retention_days)
+        await _purge_batches(self._store.inbox.purge, queue.inbox_retention_days)
+        old_events = functools.partial(purge_events, self._store.database)
+        await _purge_batches(old_events, queue.digest_event_retention_days)
+        await _purge_batches(lambda _: purge_closed_windows(self._store.database), days=1)
         if time.monotonic() >= self._seek_remnants_at:
             await _purge_batches(purging.purge_remnants, queue.retention_days)
             self._seek_remnants_at = time.monotonic() + _REMNANT_SEARCH_SECONDS

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from sqlalchemy import Connection, Table
 
 from reach._util.clock import Clock
+from reach.storage.errors import LockBusyError, StorageError
 from reach.storage.sql.json_text import to_json
 from reach.storage.sql.statement import (
     Compiled,
@@ -113,6 +114,19 @@ class Database(ABC):
     @abstractmethod
     async def write(self, operation: Operation[T], *, atomic: bool = True) -> T:
         """Commit durably. Without `atomic`, each statement may commit by itself."""
+
+    async def write_repeatable(self, operation: Operation[T]) -> T:
+        """For an operation that is harmless to repeat: it outlasts deadlocks and lost replies."""
+        in_doubt, tries_left = False, 5
+        while True:
+            try:
+                return await self.write(operation)
+            except StorageError as error:
+                error.in_doubt = in_doubt = in_doubt or error.in_doubt
+                tries_left -= 1
+                waits = isinstance(error, LockBusyError) or error.cause == "TimeoutError"
+                if waits or not (error.transient and tries_left):
+                    raise
 
     @abstractmethod
     def change_schema(self, change: Callable[[Connection], None]) -> None:

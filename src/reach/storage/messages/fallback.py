@@ -34,6 +34,8 @@ _INHERITED = (
     "batch",
     "topic",
     "trace_context",
+    "recipient_id",
+    "unless_seen_id",
 )
 
 

@@ -20,6 +20,7 @@ from reach.storage.messages.clauses import (
 from reach.storage.messages.cleanup.erase import erase_if_sensitive
 from reach.storage.messages.entries import Observer, readable_entries
 from reach.storage.messages.history import add_to_histories
+from reach.storage.people.digest_events import withdraw_events_of_batch
 from reach.storage.sql.statement import Sql, Statement
 
 BATCH = 500  # small enough that no other writer waits long
@@ -113,4 +114,4 @@ class Discarding:
         while ids := await self._database.read(next_page):
             cancelled += len(await self.discard_if_pending(ids, "cancelled", signature))
             after = ids[-1]
-        return cancelled
+        return cancelled + await withdraw_events_of_batch(self._database, batch)

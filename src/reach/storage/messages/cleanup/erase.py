@@ -11,6 +11,7 @@ from reach.storage.messages.clauses import has_status, log, select_by_id, via
 from reach.storage.messages.content import CONTENT_COLUMNS
 from reach.storage.messages.fallback import lock_chain
 from reach.storage.messages.other_addresses import delete_other_addresses
+from reach.storage.people.digest_events import erase_events
 from reach.storage.schema import send_log
 from reach.storage.sql.statement import Expression, Sql, Statement
 
@@ -113,6 +114,7 @@ async def erase_rows(transaction: Transaction, ids: list[str]) -> None:
     if ids:
         await transaction.count(_erase, ids=ids)
         await delete_files(transaction, ids)
+        await erase_events(transaction, ids)
 
 
 @Statement
@@ -131,11 +133,12 @@ def _lock_long_erased(sql: Sql) -> Any:
 def _forget(sql: Sql) -> Any:
     # With nothing left to protect, the row stops being sensitive, and so leaves that search.
     rows = via("PRIMARY", sa.update(send_log)).where(sql.one_of(log.queue_id, "ids"))
-    return rows.values(to_hash=sa.null(), is_sensitive=sa.false())
+    traces = dict.fromkeys(("to_hash", "recipient_id", "unless_seen_id"), sa.null())
+    return rows.values(is_sensitive=sa.false(), **traces)
 
 
 async def forget_addresses(transaction: Transaction, ids: list[str]) -> None:
-    """Drop the hashes by which erased messages could still be found."""
+    """Drop the hashes and ids by which erased messages could still be found."""
     await transaction.count(_forget, ids=ids)
     await delete_other_addresses(transaction, ids)
 

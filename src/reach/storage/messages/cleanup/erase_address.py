@@ -26,6 +26,8 @@ from reach.storage.messages.other_addresses import (
     other,
     steps_in,
 )
+from reach.storage.people.inbox_items import delete_items, delete_some_items_of
+from reach.storage.people.recipients import take_address_off_recipients
 from reach.storage.sql.json_text import read_json, to_json
 from reach.storage.sql.statement import Sql, Statement
 from reach.storage.suppressions import keep_only_hash
@@ -106,6 +108,7 @@ async def erase_messages(
     if done.messages:
         await erase_rows(transaction, done.messages)
         await forget_addresses(transaction, done.messages)
+        await delete_items(transaction, done.messages)
         await delete_notes(transaction, done.messages)
         await add_to_histories(transaction, done.messages, "decision", "erased", signature)
     return done
@@ -220,5 +223,8 @@ class Erasing:
             return done, await readable_entries(transaction, done.cancelled)
         if ids := sorted(set(mentioning).difference(skip)):
             return await _remove_from(transaction, hasher, address_hash, ids, signature), []
+        if await delete_some_items_of(transaction, to):  # they outlast their messages
+            return Erased(), []
+        await take_address_off_recipients(transaction, hasher, address_hash)
         await keep_only_hash(transaction, address_hash, to)
         return None

@@ -15,6 +15,7 @@ from reach.storage.messages.cleanup.discard import BATCH
 from reach.storage.messages.fallback import lock_chain
 from reach.storage.messages.history import delete_history
 from reach.storage.messages.other_addresses import delete_other_addresses
+from reach.storage.people.digest_events import delete_events
 from reach.storage.schema import send_log
 from reach.storage.sql.statement import Expression, Sql, Statement
 
@@ -89,6 +90,7 @@ async def _purge_batch(transaction: Transaction, lock: Statement, **params: Any)
         await delete_history(transaction, ids)
         await delete_files(transaction, ids)
         await delete_other_addresses(transaction, ids)
+        await delete_events(transaction, ids)
         await transaction.count(_delete, ids=ids)
     return len(last_steps), len(ids)
 

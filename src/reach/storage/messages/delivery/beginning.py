@@ -1,4 +1,4 @@
-"""Commits `sending`, if the claim still holds and the suppression list allows it."""
+"""Commits `sending`, if the claim still holds and the suppression list and the person allow it."""
 
 import functools
 from collections.abc import Sequence
@@ -8,14 +8,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from reach.model.entry import Status
+from reach.policy.preferences import PreferenceRules
 from reach.policy.suppression import SuppressionRules, lets_fallback_go_on
 from reach.policy.verdict import SUPPRESSED, Verdict
 from reach.storage.address_key import AddressKey
-from reach.storage.drivers.base import Database, Transaction
+from reach.storage.drivers.base import Database, Row, Transaction
 from reach.storage.messages.clauses import change, log, select_by_id
 from reach.storage.messages.delivery.claim import Claim, tokens_of
 from reach.storage.messages.delivery.leases import extended_lease, owned
 from reach.storage.messages.suppressed import has_listed_address, leave_out_copies
+from reach.storage.people.wishes import WISH_COLUMNS, may_be_unwanted, unwanted
 from reach.storage.sql.statement import Sql, Statement
 from reach.storage.suppressions import records_by_hash
 
@@ -35,19 +37,23 @@ def _begin(sql: Sql, *guards: Any) -> Any:
     )
 
 
-_begin_unless_listed = Statement(lambda sql: _begin(sql, ~has_listed_address()))
-# For claims whose records stop nothing. Whoever adds a record meanwhile takes the claim back.
+_begin_unless_listed = Statement(
+    lambda sql: _begin(sql, ~has_listed_address(), ~may_be_unwanted(sql))
+)
+# For claims that nothing stops. Whoever adds a record or a choice meanwhile takes the claim back.
 _begin_cleared = Statement(_begin)
 
 
 @Statement
 def _select_owned(sql: Sql) -> Any:
-    return select_by_id(log.queue_id, log.lease_token, log.status, log.topic).where(owned(sql))
+    return select_by_id(log.lease_token, log.status, *WISH_COLUMNS).where(owned(sql))
 
 
 class Beginning:
-    def __init__(self, database: Database, key: AddressKey, rules: SuppressionRules) -> None:
-        self._database, self._key, self._rules = database, key, rules
+    def __init__(
+        self, database: Database, key: AddressKey, rules: SuppressionRules, wishes: PreferenceRules
+    ) -> None:
+        self._database, self._key, self._rules, self._wishes = database, key, rules, wishes
 
     async def begin_sending_if_leased(
         self,
@@ -56,12 +62,13 @@ class Beginning:
         lease_ms: int,
         window_ms: int | None = None,
     ) -> list[bool | Verdict]:
-        """For each claim: True if it is now sending, or how it ends if it is suppressed.
+        """For each claim: True if it is now sending, or how it ends if it may not go.
 
         False: it is to be handed back, as this worker no longer owns it or it has lost a copy.
         `window_ms` is how long `target` remembers an id, if not for ever.
         """
-        terms = {"target": target, "lease_ms": lease_ms, "window_ms": window_ms}
+        terms: dict[str, Any] = {"target": target, "lease_ms": lease_ms, "window_ms": window_ms}
+        terms["off_by_default"] = self._wishes.off_by_default or [""]
         begun = await self._database.write(
             lambda t: t.count(_begin_unless_listed, **terms, **tokens_of(claims)), atomic=False
         )
@@ -73,22 +80,22 @@ class Beginning:
     async def _judge(
         self, claims: Sequence[Claim], terms: dict[str, Any], transaction: Transaction
     ) -> dict[Claim, bool | Verdict]:
-        hasher, topics = (
-            await self._key.hasher(transaction),
-            await _owned_topics(transaction, claims),
-        )
+        hasher, rows = await self._key.hasher(transaction), await _owned(transaction, claims)
         answers: dict[Claim, bool | Verdict] = {}
         waiting = {
             claim: [hasher(to) for to in (message.to, *message.cc, *message.bcc)]
-            for claim, (status, _) in topics.items()
-            if status == Status.PROCESSING and (message := claim.message)
+            for claim, row in rows.items()
+            if row["status"] == Status.PROCESSING and (message := claim.message)
         }
+        endings = await unwanted(transaction, self._wishes, [rows[claim] for claim in waiting])
         listed = await records_by_hash(transaction, {h for each in waiting.values() for h in each})
         cleared = []
         for claim, hashes in waiting.items():
-            topic = topics[claim][1]
-            stopping = {h: self._rules.stopping(listed.get(h, ()), topic) for h in hashes}
-            if own := stopping[hashes[0]]:
+            topic, medium = rows[claim]["topic"], self._wishes.media.get(claim.provider)
+            stopping = {h: self._rules.stopping(listed.get(h, ()), topic, medium) for h in hashes}
+            if claim.queue_id in endings:
+                answers[claim] = endings[claim.queue_id]
+            elif own := stopping[hashes[0]]:
                 answers[claim] = replace(SUPPRESSED, falls_back=lets_fallback_go_on(own))
             elif stopped := {h: records for h, records in stopping.items() if records}:
                 await leave_out_copies(transaction, hasher, claim.queue_id, stopped)
@@ -96,16 +103,14 @@ class Beginning:
                 cleared.append(claim)
         if cleared:
             await transaction.count(_begin_cleared, **terms, **tokens_of(cleared))
-            topics = await _owned_topics(transaction, claims)
-        return answers | {c: True for c, (status, _) in topics.items() if status == Status.SENDING}
+            rows = await _owned(transaction, claims)
+        return answers | {c: True for c, row in rows.items() if row["status"] == Status.SENDING}
 
 
-async def _owned_topics(
-    transaction: Transaction, claims: Sequence[Claim]
-) -> dict[Claim, tuple[str, str | None]]:
-    """The status and the topic of each claim that still holds."""
+async def _owned(transaction: Transaction, claims: Sequence[Claim]) -> dict[Claim, Row]:
+    """The row of each claim that still holds."""
     by_key = {(claim.queue_id, claim.token): claim for claim in claims}
     return {
-        by_key[row["queue_id"], row["lease_token"]]: (row["status"], row["topic"])
+        by_key[row["queue_id"], row["lease_token"]]: row
         for row in await transaction.rows(_select_owned, **tokens_of(claims))
     }

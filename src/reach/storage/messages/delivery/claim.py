@@ -26,6 +26,7 @@ CLAIM_COLUMNS = (
     log.idempotent_target,
     log.idempotent_until,
     log.is_sensitive,
+    log.is_digest,
     log.trace_context,
     *(log[name] for name in CONTENT_COLUMNS),
 )
@@ -51,6 +52,7 @@ class Claim:
     idempotent_target: str | None = None
     idempotent_until: int | None = None
     sensitive: bool = False
+    is_digest: bool = False
     trace_context: str | None = None
     provider_was_failing: bool = False
     awaits_report: bool = False
@@ -85,6 +87,7 @@ def read_claim(row: Row, provider: str, token: str) -> Claim:
         row["idempotent_target"],
     )
     claim.sensitive, claim.trace_context = row["is_sensitive"], row["trace_context"]
+    claim.is_digest = row["is_digest"]
     try:
         claim.created_at = stored_integer(row["created_at"])
         claim.attachment_count = stored_integer(row["attachment_count"])

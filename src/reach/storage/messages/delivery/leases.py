@@ -88,6 +88,12 @@ def _select_unsent_to(sql: Sql) -> Any:
     return unsent.where(concerned).order_by(log.created_at)
 
 
+@Statement
+def _select_unsent_for(sql: Sql) -> Any:
+    unsent = via("hai_reach_by_status", sa.select(log.queue_id)).where(log.status == "processing")
+    return unsent.where(log.recipient_id + "" == sql.text("recipient")).order_by(log.created_at)
+
+
 _take_back = Statement(
     lambda sql: _hand_back(sql, sql.one_of(log.queue_id, "ids") & has_status(Status.PROCESSING))
 )
@@ -96,6 +102,12 @@ _take_back = Statement(
 async def take_back_unsent(transaction: Transaction, address_hashes: list[int]) -> None:
     """Make pending again the messages for these addresses that are claimed but not yet sending."""
     if ids := await transaction.column(_select_unsent_to, hashes=address_hashes):
+        await take_back(transaction, ids)
+
+
+async def take_back_unsent_for(transaction: Transaction, recipient: str) -> None:
+    """The same for the messages of a recipient id."""
+    if ids := await transaction.column(_select_unsent_for, recipient=recipient):
         await take_back(transaction, ids)
 
 

@@ -57,19 +57,39 @@ class Enqueuer:
 
     async def add_within(self, connection: Any, rows: list[NewRow]) -> list[str]:
         """Write in the caller's transaction, and leave the commit to the caller."""
-        within = functools.partial(run_in_callers_transaction, self._database, connection)
+        stored = await self.keys_for_caller(connection, rows)
+        insert = functools.partial(self.insert_in_callers, rows=rows, stored=stored)
+        return await run_in_callers_transaction(self._database, connection, insert)
+
+    async def keys_for_caller(self, connection: Any, rows: list[NewRow]) -> dict[str, str] | None:
+        """On MySQL, the messages that have the rows' dedupe keys, for `insert_in_callers`."""
         if self._database.dialect != "mysql" or not (hashes := hashes_of(rows)):
-            return await within(lambda t: self._inserter.insert(t, rows))
+            return None
         # The caller sees its own keys, and we see those past its snapshot. Any lock that it took
         # or waited for here would hold up other messages until it commits.
-        stored: dict[str, str] = await within(lambda t: ids_by_dedupe_hash(t, hashes))
+        stored = await run_in_callers_transaction(
+            self._database, connection, lambda t: ids_by_dedupe_hash(t, hashes)
+        )
         if rest := [key for key in hashes if key not in stored]:
             stored |= await once_free(
                 lambda: self._database.read(lambda t: ids_unless_busy(t, rest))
             )
-        return await within(
-            lambda t: insert_only_new(rows, stored, functools.partial(self._inserter.insert, t))
-        )
+        return stored
+
+    async def insert_in_callers(
+        self, transaction: Transaction, rows: list[NewRow], stored: dict[str, str] | None
+    ) -> list[str]:
+        insert = functools.partial(self._inserter.insert, transaction)
+        return await (insert(rows) if stored is None else insert_only_new(rows, stored, insert))
+
+    async def insert_in_own(self, transaction: Transaction, rows: list[NewRow]) -> list[str]:
+        """It raises `LockBusyError` rather than wait for a dedupe key."""
+        if transaction.dialect == "mysql" and (hashes := hashes_of(rows)):
+            stored = await ids_unless_busy(transaction, hashes)
+            return await self.insert_in_callers(transaction, rows, stored)
+        # NOTIFY holds a cluster-wide lock through the commit, so only our own short ones do it.
+        announce = transaction.dialect == "postgresql"
+        return await self._inserter.insert(transaction, rows, announce=announce)
 
     async def known(self, hashes: list[str]) -> list[str]:
         """Those of the dedupe hashes that a stored row has."""
@@ -90,20 +110,10 @@ class Enqueuer:
         except LockBusyError:
             return self._busy_keys.take(rows)
 
-    async def _insert_on_mysql(self, transaction: Transaction, rows: list[NewRow]) -> list[str]:
-        insert = functools.partial(self._inserter.insert, transaction)
-        if hashes := hashes_of(rows):
-            return await insert_only_new(rows, await ids_unless_busy(transaction, hashes), insert)
-        return await insert(rows)
-
     async def _commit(self, rows: list[NewRow]) -> list[str]:
-        # NOTIFY holds a cluster-wide lock through the commit, so only our own short ones do it.
-        announce = self._database.dialect == "postgresql"
         atomic = any(row.has_more_rows for row in rows)
-        atomic |= len(rows) > 1 and not announce
-        insert = functools.partial(self._inserter.insert, rows=rows, announce=announce)
-        if self._database.dialect == "mysql":
-            insert = functools.partial(self._insert_on_mysql, rows=rows)
+        atomic |= len(rows) > 1 and self._database.dialect != "postgresql"
+        insert = functools.partial(self.insert_in_own, rows=rows)
         tries_left = 3
         while True:
             try:

@@ -8,6 +8,7 @@ from sqlalchemy.dialects import postgresql
 
 from reach.model.errors import ReachError
 from reach.model.settings import QueueSettings
+from reach.model.suppression import Suppression
 from reach.policy.addresses import AddressHasher
 from reach.policy.admission import Admission
 from reach.policy.suppression import lets_fallback_go_on
@@ -64,6 +65,10 @@ class Inserter:
                 senders.add(row.provider)
             if row.expires_in_ms is not None or "fallback_after_ms" in columns:
                 relative.append(row)
+        if self._admission and "inbox" in (media := self._admission.preferences.media).values():
+            for row in rows:
+                if media.get(row.provider) == "inbox":
+                    row.columns["recipient_id"] = row.erased_to or row.columns["to_addr"]
         if self._admission and self._admission.quiet_hours.enabled:
             _hold_for_quiet_hours(rows, self._admission)
         # What else there is to know comes with a statement that runs anyway: whether an address
@@ -93,16 +98,27 @@ class Inserter:
                 await self._complete(transaction, hasher, row)
         return queue_ids
 
+    async def suppressed_among(
+        self, transaction: Transaction, rows: list[NewRow]
+    ) -> dict[str, list[Suppression]]:
+        """The records that stop each pending row, by its id, for those that have any."""
+        if not (self._admission and rows):
+            return {}
+        hasher, rules = await self.address_key.hasher(transaction), self._admission.suppression
+        hashes = [row.columns.get("to_hash") or hasher(row.columns["to_addr"]) for row in rows]
+        listed, stopped = await records_by_hash(transaction, set(hashes)), {}
+        for row, to_hash in zip(rows, hashes, strict=True):
+            if to_hash in listed and row.columns["status"] == "pending":
+                medium = self._admission.preferences.media.get(row.provider)
+                if stopping := rules.stopping(listed[to_hash], row.columns.get("topic"), medium):
+                    stopped[row.queue_id] = stopping
+        return stopped
+
     async def _discard_suppressed(self, transaction: Transaction, rows: list[NewRow]) -> None:
-        if not self._admission:
-            return
-        listed = await records_by_hash(transaction, {row.columns["to_hash"] for row in rows})
+        stopped = await self.suppressed_among(transaction, rows)
         for row in rows:
-            records = listed.get(row.columns["to_hash"])
-            if records and row.columns["status"] == "pending":
-                topic = row.columns.get("topic")
-                if stopping := self._admission.suppression.stopping(records, topic):
-                    mark_suppressed(row, falls_back=lets_fallback_go_on(stopping))
+            if row.queue_id in stopped:
+                mark_suppressed(row, falls_back=lets_fallback_go_on(stopped[row.queue_id]))
 
     async def _complete(self, transaction: Transaction, hasher: AddressHasher, row: NewRow) -> None:
         await insert_files(transaction, row.queue_id, row.files)

@@ -138,6 +138,17 @@ def queued_row(submission: Submission) -> NewRow:
     return row
 
 
+def postpone(row: NewRow, start: int, delay_ms: int) -> None:
+    """Make it due `delay_ms` after `start`, or after its own time if that is later."""
+    columns = row.columns
+    own = columns.get("next_attempt_at", 0)
+    due_at = columns["next_attempt_at"] = max(start, own) + delay_ms
+    if row.expires_in_ms is not None:
+        columns["expires_at"], row.expires_in_ms = due_at + row.expires_in_ms, None
+    elif "expires_at" in columns:
+        columns["expires_at"] += due_at - own
+
+
 def pool_files(
     own: tuple[Attachment, ...], steps: list[Any], files_of_steps: list[tuple[Attachment, ...]]
 ) -> tuple[Attachment, ...]:

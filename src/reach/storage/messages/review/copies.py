@@ -38,6 +38,7 @@ STATE_COLUMNS = (
     "fallback_to",
     "resend_of",
     "resent_as",
+    "is_digest",  # the copy has the text, and the events stay with the original
     *NO_DEADLINES,
 )
 _CARRIED = [column for column in log if column.name not in STATE_COLUMNS]

@@ -32,6 +32,9 @@ def upgrade() -> None:
     _add_idempotency_window()
     _add_report_nonces()
     _add_bounce_mail()
+    _add_recipients()
+    _add_inbox()
+    _add_digests()
 
 
 def _add_provider_health() -> None:
@@ -158,6 +161,78 @@ def _add_bounce_mail() -> None:
         Column("mailbox_key", ExactText(32), primary_key=True),
         Column("last_uid", BigInteger, nullable=False),
     )
+
+
+def _add_recipients() -> None:
+    _columns(
+        MESSAGES, Column("recipient_id", ExactText(190)), Column("unless_seen_id", ExactText(36))
+    )
+    keys = ["recipient_id", "unless_seen_id"]
+    _index("hai_reach_by_recipient_id", MESSAGES, keys, "recipient_id IS NOT NULL")
+    _table(
+        "hai_reach_recipient",
+        Column("recipient_id", ExactText(190), primary_key=True),
+        Column("email", LONG_TEXT),
+        Column("phone", LONG_TEXT),
+        Column("locale", ExactText(64)),
+        Column("timezone", ExactText(64)),
+        Column("vars_json", LONG_TEXT),
+        Column("addresses_json", LONG_TEXT),
+    )
+    _table(
+        "hai_reach_recipient_address",
+        Column("address_hash", BigInteger, primary_key=True, autoincrement=False),
+        Column("recipient_id", ExactText(190), primary_key=True),
+    )
+    _table(
+        "hai_reach_preference",
+        Column("recipient_id", ExactText(190), primary_key=True),
+        Column("topic", ExactText(190), primary_key=True),
+        Column("medium", ExactText(16), primary_key=True),
+        Column("enabled", Boolean, nullable=False),
+    )
+
+
+def _add_inbox() -> None:
+    _table(
+        "hai_reach_inbox_item",
+        Column("item_id", ExactText(36), primary_key=True),
+        Column("recipient_id", ExactText(190), nullable=False),
+        Column("state", ExactText(8), nullable=False),
+        Column("created_at", BigInteger, nullable=False),
+        Column("read_at", BigInteger),
+        Column("url", LONG_TEXT),
+        Column("subject", LONG_TEXT),
+        Column("body", LONG_TEXT, nullable=False),
+    )
+    keys = ["recipient_id", "state", "created_at", "item_id"]
+    _index("hai_reach_inbox_by_state", "hai_reach_inbox_item", keys)
+    _index("hai_reach_inbox_by_time", "hai_reach_inbox_item", ["created_at"])
+
+
+def _add_digests() -> None:
+    _columns(MESSAGES, Column("is_digest", Boolean))
+    _table(
+        "hai_reach_digest",
+        Column("digest_key", ExactText(32), primary_key=True),
+        Column("queue_id", ExactText(36), nullable=False),
+        Column("closes_at", BigInteger, nullable=False),
+    )
+    _index("hai_reach_digest_by_time", "hai_reach_digest", ["closes_at"])
+    events = "hai_reach_digest_event"
+    _table(
+        events,
+        Column("event_key", ExactText(36), primary_key=True),
+        Column("event_id", ExactText(36), nullable=False),
+        Column("queue_id", ExactText(36), nullable=False),
+        Column("created_at", BigInteger, nullable=False),
+        Column("unless_seen_id", ExactText(36)),
+        Column("batch", ExactText(190)),
+        Column("vars_json", LONG_TEXT),
+    )
+    _index("hai_reach_event_by_digest", events, ["queue_id", "created_at", "event_id"])
+    _index("hai_reach_event_by_batch", events, ["batch", "event_key"])
+    _index("hai_reach_event_by_time", events, ["created_at"])
 
 
 def _add_secret(name: str) -> None:

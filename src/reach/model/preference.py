@@ -1,0 +1,36 @@
+"""What a person has chosen to get."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Medium: TypeAlias = Literal["email", "sms", "chat", "webhook", "inbox"]
+
+
+@dataclass(frozen=True, slots=True)
+class Preference:
+    """One stored choice. What is None stands for all."""
+
+    topic: str | None
+    medium: Medium | None
+    enabled: bool
+
+
+@dataclass(frozen=True, slots=True)
+class TopicPreferences:
+    topic: str
+    title: str
+    required: bool
+    media: Mapping[Medium, bool]
+    """Whether the topic is on, for the medium of each configured provider."""
+    offered: tuple[Medium, ...]
+    """The media by which some notification sends the topic, and so worth showing to the person."""
+    blocked: tuple[Medium, ...]
+    """The media that a suppression keeps off, which no preference can change."""
+
+
+@dataclass(frozen=True, slots=True)
+class Preferences:
+    topics: tuple[TopicPreferences, ...]
+    """The outcome for each configured topic."""
+    choices: tuple[Preference, ...]

@@ -1,0 +1,54 @@
+"""A person whom the application notifies, and what came of notifying them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+from uuid import UUID
+
+from typing_extensions import TypedDict
+
+RecipientId: TypeAlias = str | int | UUID
+"""The application's id for a person. It is stored as text."""
+SkipReason: TypeAlias = Literal[
+    "no_address", "preference", "suppressed", "unknown_recipient", "render_failed"
+]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Recipient:
+    id: str
+    email: str | None = None
+    phone: str | None = None
+    locale: str | None = None
+    timezone: str | None = None
+    vars: Mapping[str, Any] = field(default_factory=dict)
+    """Variables for every template that is filled in for this person."""
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    """The `to` for each provider, by its name. It replaces `email` and `phone`."""
+
+    def __repr__(self) -> str:
+        return "<Recipient>"
+
+
+class RecipientFields(TypedDict, total=False):
+    email: str | None
+    phone: str | None
+    locale: str | None
+    timezone: str | None
+    vars: Mapping[str, Any] | None
+    addresses: Mapping[str, str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class StepResult:
+    """One step of a notification for one recipient. It has either `queue_id` or `skipped`."""
+
+    recipient: str = field(repr=False)
+    template: str
+    queue_id: str | None = None
+    """The message, or the digest that the event has joined."""
+    skipped: SkipReason | None = None
+    duplicate: bool = False
+    """The `dedupe_key` was known: `queue_id` is that of the earlier call."""
+    problem: str | None = None
+    """What was wrong with the variables, the address or the recipient's dict."""

@@ -1,0 +1,1 @@
+"""`notify`, with its digests, preferences and inbox. Every step is an ordinary message."""

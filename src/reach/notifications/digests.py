@@ -1,0 +1,56 @@
+"""Gives a claimed digest its text.
+
+That happens at each attempt, so a requeued digest takes the mended template, and one that waited
+out an outage leaves out what has been read meanwhile.
+"""
+
+import logging
+from collections.abc import Mapping
+
+from reach.model.errors import ErrorCode, ReachError
+from reach.notifications.plans import address_for
+from reach.notifications.steps import message_fields
+from reach.policy.verdict import EMPTY_DIGEST, NO_ADDRESS, RENDER_FAILED, HandBack, Verdict
+from reach.providers.runner import ProviderRunner
+from reach.sending.composer import Composer
+from reach.storage.errors import StorageError
+from reach.storage.messages.delivery.claim import Claim
+from reach.storage.people.digest_content import DigestContent
+from reach.storage.sql.json_text import read_json
+
+log = logging.getLogger("reach.worker")
+
+
+class DigestRenderer:
+    def __init__(
+        self, content: DigestContent, composer: Composer, runners: Mapping[str, ProviderRunner]
+    ) -> None:
+        self._content, self._composer, self._runners = content, composer, runners
+
+    async def render(self, claim: Claim) -> Verdict | HandBack | None:
+        """Replace the claim's message, or say how the attempt ends instead."""
+        parts, template = await self._content.parts(claim.queue_id), claim.message
+        if not parts.total or template is None:
+            return EMPTY_DIGEST
+        recipient = parts.recipient
+        if not (recipient and (to := address_for(recipient, self._runners[claim.provider]))):
+            return NO_ADDRESS
+        fields = message_fields(recipient, to, template.template, parts.topic, parts.batch)
+        # The template's own key and fallback have no meaning for a message that is stored already.
+        fields |= {"provider": claim.provider, "dedupe_key": "-", "fallback": ()}
+        try:
+            events = [read_json(each, dict) for each in parts.events]
+            fields["vars"] = {**recipient.vars, **events[0], "events": events, "total": parts.total}
+            message = (await self._composer.compose(fields)).message
+        except StorageError:
+            raise
+        except (ReachError, ValueError) as error:
+            if isinstance(error, ReachError) and error.code is ErrorCode.INVALID_RECIPIENT:
+                return NO_ADDRESS
+            cause = error.message if isinstance(error, ReachError) else "An event is damaged."
+            log.warning("Digest %s cannot be rendered. %s", claim.queue_id, cause)
+            return RENDER_FAILED
+        if not await self._content.write_if_leased(claim, message):
+            return HandBack()
+        claim.message, claim.attachment_count = message, len(message.attachments)
+        return None

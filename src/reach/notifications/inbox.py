@@ -1,0 +1,152 @@
+"""`reach.inbox`: a person's in-app messages, and the tokens with which a browser reads them."""
+
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from uuid import UUID
+
+from reach._util.clock import MILLISECOND, Clock
+from reach.audience.tokens import Tokens
+from reach.model.arguments import checked_flag, checked_integer
+from reach.model.errors import ErrorCode, ReachError, config_error, invalid_argument
+from reach.model.inbox_item import InboxItem
+from reach.model.recipient import RecipientId
+from reach.model.result import returns_result
+from reach.notifications.recipient_fields import checked_recipient_id
+from reach.storage.people.inbox import ItemState
+from reach.storage.store import Store
+
+Items = list[InboxItem]
+_Ids = list[str]
+
+MAX_IDS = 1000
+_LONGEST_TOKEN_LIFE = timedelta(days=30)
+
+
+class Inbox:
+    """Every method reaches only the items of the recipient that it is given."""
+
+    def __init__(
+        self,
+        store: Callable[[], Store],
+        tokens: Callable[[], Tokens | None],
+        clock: Callable[[], Clock],
+    ) -> None:
+        self._store, self._tokens, self._clock = store, tokens, clock
+
+    @returns_result
+    async def list(
+        self,
+        recipient: RecipientId,
+        *,
+        limit: int = 20,
+        before: str | UUID | None = None,
+        unread: bool = False,
+        archived: bool = False,
+    ) -> Items:
+        """A page of items, the newest first.
+
+        Args:
+            recipient: The person's id.
+            limit: How many to give, up to 1,000.
+            before: The id of the last item of the page before.
+            unread: Only those that are not read yet.
+            archived: The archived items instead of the others.
+        """
+        states: tuple[ItemState, ...] = ("unread", "read")
+        if checked_flag("unread", unread):
+            states = ("unread",)
+        if checked_flag("archived", archived):
+            if unread:
+                raise invalid_argument("An archived item counts as read. Give only one of the two.")
+            states = ("archived",)
+        return await self._store().inbox.page(
+            checked_recipient_id(recipient),
+            states,
+            checked_integer("limit", limit, 1, 1000),
+            None if before is None else _checked_ids([before])[0],
+        )
+
+    @returns_result
+    async def unread_count(self, recipient: RecipientId) -> int:
+        """How many items the person has not read.
+
+        Args:
+            recipient: The person's id.
+        """
+        return await self._store().inbox.unread_count(checked_recipient_id(recipient))
+
+    @returns_result
+    async def mark_read(
+        self, recipient: RecipientId, ids: Iterable[str | UUID] | None = None
+    ) -> int:
+        """Mark items as read, which withdraws their `unless_seen` steps. Gives how many changed.
+
+        Args:
+            recipient: The person's id.
+            ids: Up to 1,000 items. Without them, all. An id that is not theirs is passed over.
+        """
+        return await self._move(recipient, ids, "read")
+
+    @returns_result
+    async def archive(self, recipient: RecipientId, ids: Iterable[str | UUID] | None = None) -> int:
+        """Take items off the list, and mark them as read. Gives how many changed.
+
+        Args:
+            recipient: The person's id.
+            ids: Up to 1,000 items. Without them, all. An id that is not theirs is passed over.
+        """
+        return await self._move(recipient, ids, "archived")
+
+    @returns_result
+    async def token(
+        self, recipient: RecipientId, *, expires_in: timedelta = timedelta(hours=1)
+    ) -> str:
+        """A bearer token for the routes under `/inbox/`. Give it only to the signed-in person.
+
+        Args:
+            recipient: The person's id.
+            expires_in: How long it works, up to 30 days. It cannot be revoked by itself.
+        """
+        if (tokens := self._tokens()) is None:
+            raise config_error("Inbox tokens need [links], with base_url and secrets.")
+        if not (
+            isinstance(expires_in, timedelta) and timedelta() < expires_in <= _LONGEST_TOKEN_LIFE
+        ):
+            raise invalid_argument("expires_in must be a timedelta above zero, of up to 30 days.")
+        expires_at = self._clock().now_ms() + expires_in // MILLISECOND
+        return tokens.seal(checked_recipient_id(recipient), expires_at)
+
+    @returns_result
+    async def recipient_of(self, token: str) -> str:
+        """The id that a token was made for. A false or expired one fails with `UNVERIFIED`.
+
+        Args:
+            token: What `token` gave.
+        """
+        tokens = self._tokens()
+        values = tokens.open(token) if tokens else None
+        if not values or values[1] <= self._clock().now_ms():
+            raise ReachError(ErrorCode.UNVERIFIED, "The inbox token is not valid, or has expired.")
+        return str(values[0])
+
+    async def _move(
+        self, recipient: RecipientId, ids: Iterable[str | UUID] | None, state: ItemState
+    ) -> int:
+        table, key = self._store().inbox, checked_recipient_id(recipient)
+        return await table.move(key, None if ids is None else _checked_ids(ids), state)
+
+
+def _checked_ids(ids: object) -> _Ids:
+    checked: _Ids = []
+    try:
+        if isinstance(ids, str | UUID):
+            ids = [ids]
+        if not isinstance(ids, Iterable):
+            raise ValueError
+        for each in ids:
+            if len(checked) == MAX_IDS or not isinstance(each, str | UUID):
+                raise ValueError
+            checked.append(str(UUID(str(each))))
+    except ValueError:
+        raise invalid_argument(f"Give the ids of up to {MAX_IDS:,} inbox items.") from None
+    return checked

@@ -1,0 +1,116 @@
+"""A notification's steps, joined with their templates and providers."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from reach._util.clock import MILLISECOND
+from reach._util.names import few_names
+from reach.model.errors import ErrorCode, ReachError, config_error, invalid_argument
+from reach.model.notification import Notification, NotificationStep
+from reach.model.preference import Medium
+from reach.model.recipient import Recipient
+from reach.providers.runner import ProviderRunner
+from reach.storage.sql.json_text import to_json
+from reach.templates.catalog import Catalog
+from reach.templates.prepared import PreparedTemplate
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedStep:
+    settings: NotificationStep
+    prepared: PreparedTemplate
+    runner: ProviderRunner
+    topic: str | None
+    identity: str
+    """Part of stored keys. It outlasts the adding, removing and reordering of other steps."""
+
+    @property
+    def delay_ms(self) -> int:
+        return self.settings.delay // MILLISECOND if self.settings.delay else 0
+
+    @property
+    def can_be_seen(self) -> bool:
+        """Whether it makes an inbox item of the call's own, for `unless_seen` to wait on."""
+        step = self.settings
+        return self.runner.provider.uses_database and not (step.digest or step.unless_seen)
+
+
+def address_for(recipient: Recipient, runner: ProviderRunner) -> str | None:
+    if runner.medium == "inbox":
+        return recipient.id
+    if to := recipient.addresses.get(runner.name):
+        return to
+    if not runner.delivers:  # in development, it stands in for any provider
+        return recipient.email or recipient.phone or recipient.id
+    if runner.medium == "email":
+        return recipient.email
+    return recipient.phone if runner.medium == "sms" else None
+
+
+class Plans:
+    def __init__(
+        self,
+        notifications: Iterable[Notification],
+        catalog: Catalog,
+        runners: Mapping[str, ProviderRunner],
+    ) -> None:
+        self._notifications = {each.name: each for each in notifications}
+        self._catalog, self.runners = catalog, runners
+        catalog.needed_by = {
+            step.template: name for name, each in self._notifications.items() for step in each.steps
+        }
+
+    async def steps_of(self, name: object) -> list[PlannedStep]:
+        """By the templates as they are now."""
+        if not isinstance(name, str) or name not in self._notifications:
+            known = few_names(self._notifications, near=str(name))
+            problem = f"There is no notification named {str(name)[:200]!r} in [[notifications]]."
+            raise invalid_argument(f"{problem} Configured: {known}.")
+        notification, uses, steps = self._notifications[name], Counter[str](), []
+        for step in notification.steps:
+            prepared = await self._catalog.require(step.template)
+            template = prepared.template
+            if template.provider not in self.runners:
+                raise ReachError(
+                    ErrorCode.PROVIDER_NOT_FOUND,
+                    f"Template {template.name!r} names the provider {template.provider!r}, "
+                    "which is not configured.",
+                )
+            if topic := notification.topic or template.topic:
+                self._catalog.require_topic(topic)
+            uses[step.template] += 1
+            identity = to_json([name, step.template, uses[step.template]])
+            runner = self.runners[template.provider]
+            steps.append(PlannedStep(step, prepared, runner, topic, identity))
+        return steps
+
+    async def check(self) -> None:
+        """Refuse a notification that could never work."""
+        for index, name in enumerate(self._notifications):
+            try:
+                _check_steps(await self.steps_of(name))
+            except ReachError as error:
+                raise config_error(f"notifications[{index}] ({name}): {error.message}") from None
+
+    async def media_by_topic(self) -> dict[str | None, list[Medium]]:
+        media: dict[str | None, list[Medium]] = {}
+        for name in self._notifications:
+            for step in await self.steps_of(name):
+                if step.runner.medium not in media.setdefault(step.topic, []):
+                    media[step.topic].append(step.runner.medium)
+        return media
+
+
+def _check_steps(steps: list[PlannedStep]) -> None:
+    for position, step in enumerate(steps):
+        if step.settings.unless_seen and not any(each.can_be_seen for each in steps):
+            raise config_error(
+                f"steps[{position}] has unless_seen, which needs another step, without a digest, "
+                "whose template goes to a provider of the type `inbox`."
+            )
+        if step.settings.digest and step.prepared.template.fallback:
+            raise config_error(
+                f"steps[{position}] is a digest, whose template cannot have a fallback. "
+                "Give the other provider a step of its own."
+            )

@@ -1,0 +1,108 @@
+"""`reach.preferences`: which topics a person gets, and by which medium."""
+
+from collections.abc import Callable
+from typing import get_args
+
+from reach.audience.unsubscribes import lift_unsubscribe
+from reach.model.arguments import checked_flag
+from reach.model.errors import invalid_argument
+from reach.model.preference import Medium, Preferences, TopicPreferences
+from reach.model.recipient import Recipient, RecipientId
+from reach.model.result import returns_result
+from reach.model.settings import Topic
+from reach.model.suppression import Suppression
+from reach.notifications.plans import Plans, address_for
+from reach.notifications.recipient_fields import checked_recipient_id
+from reach.policy.admission import Admission
+from reach.storage.store import Store
+
+MEDIA: tuple[Medium, ...] = get_args(Medium)
+
+
+class PreferenceAdmin:
+    def __init__(
+        self,
+        store: Callable[[], Store],
+        admission: Callable[[], Admission],
+        plans: Callable[[], Plans],
+    ) -> None:
+        self._store, self._admission, self._plans = store, admission, plans
+
+    @returns_result
+    async def set(
+        self,
+        recipient: RecipientId,
+        topic: str | None = None,
+        medium: Medium | None = None,
+        *,
+        enabled: bool | None,
+    ) -> Preferences:
+        """Store a choice. Once this has returned, no delivery that it turns off will begin.
+
+        Turning on one topic's `email` or `sms` also lifts an unsubscribe from that topic, unless
+        another recipient has the same address.
+
+        Args:
+            recipient: The person's id.
+            topic: The topic. Without it, every topic that has no choice of its own.
+            medium: `email`, `sms`, `chat`, `webhook` or `inbox`. Without it, every medium.
+            enabled: True or False, or None to forget the choice.
+        """
+        store, key = self._store(), checked_recipient_id(recipient)
+        if medium is not None and medium not in MEDIA:
+            raise invalid_argument(f"medium must be one of: {', '.join(MEDIA)}.")
+        if enabled is not None:
+            checked_flag("enabled", enabled)
+        rules = self._admission().suppression
+        if topic is not None:
+            (rules.require_optional_topic if enabled is False else rules.require_topic)(topic)
+        await store.preferences.set(key, topic, medium, enabled)
+        if enabled and topic and medium and not rules.is_transactional(topic):
+            for to in self._addresses(await store.recipients.get(key) or Recipient(key), medium):
+                if await self._is_theirs_alone(to):
+                    await lift_unsubscribe(store, rules, to, topic, "preference")
+        return await self._get(key)
+
+    @returns_result
+    async def get(self, recipient: RecipientId) -> Preferences:
+        """What the person gets of each topic. An unsubscribe shows as the medium being off.
+
+        Args:
+            recipient: The person's id. One who is not saved has the defaults.
+        """
+        return await self._get(checked_recipient_id(recipient))
+
+    async def _get(self, key: str) -> Preferences:
+        store, admission = self._store(), self._admission()
+        recipient = await store.recipients.get(key) or Recipient(key)
+        choices, offered = await store.preferences.of(key), await self._plans().media_by_topic()
+        records: dict[Medium, list[tuple[list[Suppression], bool]]] = {}
+        for medium in dict.fromkeys(admission.preferences.media.values()):
+            addresses = self._addresses(recipient, medium)
+            found = zip(addresses, await store.suppressions.of(addresses), strict=True)
+            records[medium] = [(its, await self._is_theirs_alone(to)) for to, its in found if its]
+
+        def outcome(topic: Topic) -> TopicPreferences:
+            media, blocked = {}, []
+            for medium, of_addresses in records.items():
+                liftable = [
+                    alone and record.reason == "unsubscribed"
+                    for its, alone in of_addresses
+                    for record in admission.suppression.stopping(its, topic.name, medium)
+                ]
+                wanted = admission.preferences.allow(choices, topic.name, medium)
+                media[medium] = wanted and not liftable
+                blocked += [] if all(liftable) else [medium]
+            title, used = topic.title or topic.name, tuple(offered.get(topic.name, ()))
+            return TopicPreferences(topic.name, title, topic.required, media, used, tuple(blocked))
+
+        topics = admission.suppression.topics.values()
+        return Preferences(tuple(map(outcome, topics)), tuple(choices))
+
+    def _addresses(self, recipient: Recipient, medium: Medium) -> list[str]:
+        runners = (each for each in self._plans().runners.values() if each.medium == medium)
+        return sorted({to for runner in runners if (to := address_for(recipient, runner))})
+
+    async def _is_theirs_alone(self, to: str) -> bool:
+        """Anyone can enter another person's address, and must not subscribe it again that way."""
+        return len(await self._store().recipients.page("", 2, to)) == 1

@@ -1,0 +1,114 @@
+"""Checks a recipient's id and attributes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+from uuid import UUID
+
+from reach._util.names import few_names
+from reach.model.arguments import checked_address, checked_label
+from reach.model.errors import ErrorCode, ReachError, invalid_argument
+from reach.model.settings import MAX_NAME_LENGTH, known_timezone
+from reach.policy.limits import SizeMeter
+from reach.policy.mail_address import is_plain_mailbox, parse_address
+from reach.policy.phone_numbers import read_phone_number
+
+MAX_VARS_BYTES = 100_000
+_MOST_ADDRESSES = 100
+
+
+def checked_recipient_id(value: Any) -> str:
+    if isinstance(value, UUID) or (type(value) is int and value.bit_length() < 256):
+        return str(value)
+    fits = isinstance(value, str) and len(value) <= MAX_NAME_LENGTH
+    if fits and value.isprintable() and value.strip():
+        return str.__str__(value)
+    raise ReachError(
+        ErrorCode.INVALID_RECIPIENT,
+        f"A recipient's id is text of 1 to {MAX_NAME_LENGTH} printable characters, "
+        "a whole number or a UUID.",
+    )
+
+
+def checked_recipient(given: Any) -> tuple[str, dict[str, Any]]:
+    """The id in a recipient's dict, and the attributes that it sets."""
+    if not isinstance(given, Mapping) or "id" not in given:
+        raise invalid_argument("Each recipient must be a dict with an `id`.")
+    fields = {name: value for name, value in given.items() if name != "id"}
+    return checked_recipient_id(given["id"]), checked_fields(fields)
+
+
+def checked_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """None clears an attribute, as does the empty text that a form or a database may give."""
+    checked: dict[str, Any] = {}
+    for name, value in fields.items():
+        if name not in _CHECKS:
+            known = few_names(_CHECKS, near=str(name))
+            raise invalid_argument(f"A recipient has no {str(name)[:50]!r}. Use one of: {known}.")
+        if not _is_blank(value):
+            checked[name] = _CHECKS[name](value)
+        else:
+            checked[name] = {} if name in ("vars", "addresses") else None
+    return checked
+
+
+def small_vars(value: Any, owner: str) -> dict[str, Any]:
+    """Variables that are stored by themselves, in JSON's types."""
+    meter = SizeMeter()
+    plain = meter.flat_mapping(value) or meter.mapping("vars", value)
+    if meter.size > MAX_VARS_BYTES:
+        raise invalid_argument(f"vars: those of {owner} may take up to {MAX_VARS_BYTES:,} bytes.")
+    return plain
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _address(name: str, value: Any, is_valid: Callable[[str], object], advice: str) -> str:
+    try:
+        if is_valid(to := checked_address(value)):
+            return to
+    except ReachError:
+        pass
+    raise ReachError(ErrorCode.INVALID_RECIPIENT, f"{name}: give {advice}.")
+
+
+def _email(value: Any) -> str:
+    advice = "one mail address, such as ann@example.com"
+    return _address("email", value, lambda to: is_plain_mailbox(to) or parse_address(to), advice)
+
+
+def _phone(value: Any) -> str:
+    return _address("phone", value, read_phone_number, "a number as text, such as +14155550123")
+
+
+def _timezone(value: Any) -> str:
+    try:
+        return known_timezone(str(value).strip())  # a `ZoneInfo` gives its name
+    except ValueError as error:
+        raise invalid_argument(f"timezone: {error}.") from None
+
+
+def _addresses(value: Any) -> dict[str, str]:
+    if not isinstance(value, Mapping) or len(value) > _MOST_ADDRESSES:
+        raise invalid_argument(
+            f"addresses: give a dict of up to {_MOST_ADDRESSES} providers' names, each with a `to`."
+        )
+    advice = "each `to` as one line of up to 1,000 characters"
+    return {
+        checked_label("addresses: a provider's name", provider): _address(
+            "addresses", str(to) if type(to) is int else to, bool, advice
+        )
+        for provider, to in value.items()
+        if not _is_blank(to)
+    }
+
+
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "email": _email,
+    "phone": _phone,
+    "locale": lambda value: checked_label("locale", value, 64).strip(),
+    "timezone": _timezone,
+    "vars": lambda value: small_vars(value, "a recipient"),
+    "addresses": _addresses,
+}

@@ -1,0 +1,159 @@
+"""Turns one call's steps, for one recipient, into rows and digest events."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, TypeAlias
+
+from reach._util.clock import to_millis
+from reach._util.ids import new_queue_id
+from reach.model.errors import ErrorCode, ReachError, invalid_argument
+from reach.model.notification import DigestSchedule
+from reach.model.preference import Preference
+from reach.model.recipient import Recipient, SkipReason
+from reach.notifications.plans import PlannedStep, address_for
+from reach.notifications.recipient_fields import small_vars
+from reach.policy.digest_windows import closing_time
+from reach.policy.preferences import PreferenceRules
+from reach.sending.composer import Composer
+from reach.sending.row_maker import RowMaker
+from reach.storage.messages.inserting.new_rows import NewRow, dedupe_hash, postpone, queued_row
+from reach.storage.people.digest_joining import DigestWindow, NewEvent
+from reach.storage.sql.json_text import to_json
+from reach.templates.rendering import fill
+
+
+class Skip(NamedTuple):
+    reason: SkipReason
+    problem: str | None = None
+
+
+Made: TypeAlias = NewRow | NewEvent | Skip
+
+_NO_ADDRESS, _TURNED_OFF = Skip("no_address"), Skip("preference")
+
+
+@dataclass(repr=False)
+class NotifyCall:
+    steps: list[PlannedStep]
+    vars: Mapping[str, Any]
+    dedupe_key: str | None
+    send_at: datetime | None
+    batch: str | None
+
+    @functools.cached_property
+    def event_json(self) -> str:
+        return to_json(small_vars(self.vars, "a digest's event"))
+
+
+class StepMaker:
+    def __init__(
+        self, rows: RowMaker, composer: Composer, rules: PreferenceRules, default_zone: str | None
+    ) -> None:
+        self._rows, self._composer, self._rules = rows, composer, rules
+        self._default_zone = default_zone or "UTC"
+
+    async def make(
+        self, call: NotifyCall, recipient: Recipient, choices: Sequence[Preference], now: int
+    ) -> list[Made]:
+        """One for each step. It raises if a step that is wanted cannot be rendered."""
+        variables = {**recipient.vars, **call.vars}
+        made: list[Made] = []
+        for step in call.steps:
+            if not self._rules.allow(choices, step.topic, step.runner.medium):
+                made.append(_TURNED_OFF)
+            elif not (to := address_for(recipient, step.runner)):
+                made.append(_NO_ADDRESS)
+            else:
+                fields = message_fields(
+                    recipient, to, step.settings.template, step.topic, call.batch
+                )
+                try:
+                    if step.settings.digest:
+                        made.append(self._event(call, step, recipient, fields, variables))
+                    else:
+                        made.append(await self._row(call, step, recipient, fields, variables, now))
+                except ReachError as error:
+                    if error.code is not ErrorCode.INVALID_RECIPIENT:
+                        raise
+                    made.append(Skip("no_address", error.message))  # it stops no other channel
+        return made
+
+    async def _row(
+        self,
+        call: NotifyCall,
+        step: PlannedStep,
+        recipient: Recipient,
+        fields: dict[str, Any],
+        variables: dict[str, Any],
+        now: int,
+    ) -> NewRow:
+        fields["vars"] = variables
+        if call.send_at:
+            fields["send_at"] = call.send_at
+        key = call.dedupe_key
+        if key is None and (pattern := step.prepared.template.dedupe_key):
+            # As it stands, it could let one recipient's message displace all the others'.
+            key = fill(pattern, variables)
+        if key == "":
+            raise invalid_argument("dedupe_key: the template's key is empty with these variables.")
+        if key is not None:
+            fields["dedupe_key"] = _scoped(step, recipient, key)
+        _, row = await self._rows.make(fields, step.prepared)
+        row.columns["recipient_id"] = recipient.id
+        if step.settings.delay:
+            postpone(row, now, step.delay_ms)
+        return row
+
+    def _event(
+        self,
+        call: NotifyCall,
+        step: PlannedStep,
+        recipient: Recipient,
+        fields: dict[str, Any],
+        variables: dict[str, Any],
+    ) -> NewEvent:
+        digest = queued_row(self._composer.outline(fields, step.prepared))
+        digest.columns.update(recipient_id=recipient.id, is_digest=True)
+        window_at = functools.partial(
+            _window,
+            _scoped(step, recipient, fill(step.settings.digest_key or "", variables)),
+            step.settings.digest or timedelta(),
+            digest.timezone or self._default_zone,
+            to_millis(call.send_at) if call.send_at else 0,
+        )
+        event_key = event_id = new_queue_id()
+        if call.dedupe_key is not None:
+            event_key = dedupe_hash(_scoped(step, recipient, call.dedupe_key))
+        return NewEvent(event_id, event_key, call.event_json, window_at, step.delay_ms, digest)
+
+
+def message_fields(
+    recipient: Recipient, to: str, template: str | None, topic: str | None, batch: str | None
+) -> dict[str, Any]:
+    """`enqueue`'s arguments, but for the variables."""
+    fields = {"to": to, "template": template}
+    if topic:
+        fields["topic"] = topic
+    if batch:
+        fields["batch"] = batch
+    if recipient.locale:
+        fields["locale"] = recipient.locale
+    if recipient.timezone:
+        fields["timezone"] = recipient.timezone
+    return fields
+
+
+def _scoped(step: PlannedStep, recipient: Recipient, key: str) -> str:
+    """Its hash is stored, so the form can never change. An id holds no line break."""
+    return f"notify\n{step.identity}\n{recipient.id}\n{key}"
+
+
+def _window(
+    name: str, digest: timedelta | DigestSchedule, timezone: str, send_at: int, now: int
+) -> DigestWindow:
+    closes_at = closing_time(digest, max(now, send_at), timezone)
+    # An event that is meant for later must not join a digest that goes before then.
+    is_dated = send_at > now or isinstance(digest, DigestSchedule)
+    return DigestWindow(f"{closes_at if is_dated else ''}\n{name}", closes_at)

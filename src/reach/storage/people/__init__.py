@@ -1,0 +1,1 @@
+"""Recipients, with their preferences, inboxes and digests."""

@@ -1,0 +1,73 @@
+"""Reads what a claimed digest is made of, and stores the text that it was given."""
+
+from typing import Any, NamedTuple
+
+from reach.model.message import Message
+from reach.model.recipient import Recipient
+from reach.storage.address_key import AddressKey
+from reach.storage.drivers.base import Database, Transaction
+from reach.storage.messages.attachments import delete_files, insert_files
+from reach.storage.messages.clauses import change, is_message, log, select_by_id
+from reach.storage.messages.content import CONTENT_COLUMNS, content_columns
+from reach.storage.messages.delivery.claim import Claim, tokens_of
+from reach.storage.messages.delivery.leases import owned
+from reach.storage.messages.other_addresses import delete_other_addresses, index_other_addresses
+from reach.storage.people.digest_events import read_events
+from reach.storage.people.recipients import read_recipients
+from reach.storage.sql.statement import Sql, Statement
+
+_WRITTEN = (*CONTENT_COLUMNS, "attachment_count", "to_hash")
+
+
+class DigestParts(NamedTuple):
+    recipient: Recipient | None
+    topic: str | None
+    batch: str | None
+    events: list[str]
+    """The variables of the first ones, as JSON."""
+    total: int
+
+
+_select_owner = Statement(
+    lambda sql: select_by_id(log.recipient_id, log.topic, log.batch).where(is_message(sql))
+)
+
+
+@Statement
+def _write_if_owned(sql: Sql) -> Any:
+    return change(sql, owned(sql), **{name: sql.value_for(log[name]) for name in _WRITTEN})
+
+
+class DigestContent:
+    def __init__(self, database: Database, key: AddressKey) -> None:
+        self._database, self._key = database, key
+
+    async def parts(self, queue_id: str) -> DigestParts:
+        async def read(transaction: Transaction) -> DigestParts:
+            for row in await transaction.rows(_select_owner, queue_id=queue_id):
+                key = row["recipient_id"] or ""
+                recipient = (await read_recipients(transaction, [key])).get(key)
+                events, total = await read_events(transaction, queue_id)
+                return DigestParts(recipient, row["topic"], row["batch"], events, total)
+            return DigestParts(None, None, None, [], 0)
+
+        return await self._database.read(read)
+
+    async def write_if_leased(self, claim: Claim, message: Message) -> bool:
+        """What an earlier attempt rendered is replaced."""
+        columns = dict.fromkeys(_WRITTEN) | {"attachment_count": 0} | content_columns(message)
+
+        async def write(transaction: Transaction) -> bool:
+            hasher, queue_id = await self._key.hasher(transaction), claim.queue_id
+            values = columns | {"to_hash": hasher(message.to)}
+            if not await transaction.count(_write_if_owned, **values, **tokens_of([claim])):
+                return False
+            if claim.attachment_count:
+                await delete_files(transaction, [queue_id])
+            if claim.message and (claim.message.cc or claim.message.bcc):
+                await delete_other_addresses(transaction, [queue_id])
+            await insert_files(transaction, queue_id, message.attachments)
+            await index_other_addresses(transaction, hasher, {queue_id: columns})
+            return True
+
+        return await self._database.write(write)

@@ -1,0 +1,131 @@
+"""What becomes of digest events after they are stored: reading, withdrawing and deleting them."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from reach.model.entry import Status
+from reach.storage.drivers.base import Database, Transaction
+from reach.storage.messages.clauses import has_status, log, select_by_id, via
+from reach.storage.people.inbox_items import is_read
+from reach.storage.schema import digest_events, digests
+from reach.storage.sql.statement import Sql, Statement
+
+event, window = digest_events.c, digests.c
+
+MOST_EVENTS_SHOWN = 100
+_BATCH = 500
+
+
+def select_events(index: str, *columns: Any) -> Any:
+    return sa.select(*columns).with_hint(digest_events, f"FORCE INDEX ({index})", "mysql")
+
+
+def _to_be_told(sql: Sql, column: Any) -> Any:
+    return select_events("hai_reach_event_by_digest", column).where(
+        event.queue_id == sql.text("queue_id"),
+        event.vars_json.is_not(None),
+        event.unless_seen_id.is_(None) | ~is_read(event.unless_seen_id),
+    )
+
+
+@Statement
+def _select_first(sql: Sql) -> Any:
+    """With the total in the same statement, so that the two agree while the person is reading."""
+    total = _to_be_told(sql, sa.func.count()).select_from(digest_events).correlate(None)
+    first = _to_be_told(sql, event.vars_json).add_columns(total.scalar_subquery().label("total"))
+    return first.order_by(event.created_at, event.event_id).limit(MOST_EVENTS_SHOWN)
+
+
+_select_of_digests = Statement(
+    lambda sql: select_events("hai_reach_event_by_digest", event.event_key).where(
+        sql.one_of(event.queue_id, "ids")
+    )
+)
+
+
+@Statement
+def _empty(sql: Sql) -> Any:
+    named = via("PRIMARY", sa.update(digest_events)).where(sql.one_of(event.event_key, "keys"))
+    return named.values(vars_json=sa.null(), unless_seen_id=sa.null(), batch=sa.null())
+
+
+_delete = Statement(lambda sql: sa.delete(digest_events).where(sql.one_of(event.event_key, "keys")))
+
+
+def _digest_is(*statuses: Status) -> Any:
+    digest = select_by_id(log.queue_id).where(log.queue_id == event.queue_id, has_status(*statuses))
+    return digest.correlate(digest_events).scalar_subquery().is_not(None)
+
+
+@Statement
+def _select_unsent_of_batch(sql: Sql) -> Any:
+    members = select_events("hai_reach_event_by_batch", event.event_key).where(
+        event.batch == sql.text("batch"), event.event_key > sql.text("after")
+    )
+    return members.where(_digest_is(Status.PENDING)).order_by(event.event_key).limit(_BATCH)
+
+
+@Statement
+def _select_old(sql: Sql) -> Any:
+    needed = _digest_is(Status.PENDING, Status.PROCESSING, Status.SENDING, Status.DEAD)
+    old = select_events("hai_reach_event_by_time", event.event_key)
+    old = old.where(event.created_at <= sql.now - sql.integer("age_ms"), ~needed)
+    return old.order_by(event.created_at).limit(_BATCH)
+
+
+@Statement
+def _lock_closed_windows(sql: Sql) -> Any:
+    closed = sa.select(window.digest_key).where(window.closes_at <= sql.now)
+    closed = closed.with_hint(digests, "FORCE INDEX (hai_reach_digest_by_time)", "mysql")
+    return closed.order_by(window.closes_at).limit(_BATCH).with_for_update(skip_locked=True)
+
+
+delete_windows = Statement(
+    lambda sql: sa.delete(digests).where(sql.one_of(window.digest_key, "keys"))
+)
+
+
+async def read_events(transaction: Transaction, queue_id: str) -> tuple[list[str], int]:
+    """The variables of a digest's first events as JSON, and the number of all its events."""
+    rows = await transaction.rows(_select_first, queue_id=queue_id)
+    return [row["vars_json"] for row in rows], rows[0]["total"] if rows else 0
+
+
+async def erase_events(transaction: Transaction, queue_ids: list[str]) -> None:
+    """Take the content out of these digests' events. Their dedupe keys stay."""
+    if keys := await transaction.column(_select_of_digests, ids=queue_ids):
+        await transaction.count(_empty, keys=keys)
+
+
+async def delete_events(transaction: Transaction, queue_ids: list[str]) -> None:
+    if keys := await transaction.column(_select_of_digests, ids=queue_ids):
+        await transaction.count(_delete, keys=keys)
+
+
+async def withdraw_events_of_batch(database: Database, batch: str) -> int:
+    """Take a batch's events out of the pending digests that they share with others."""
+
+    async def withdraw(transaction: Transaction) -> list[str]:
+        if keys := await transaction.column(_select_unsent_of_batch, batch=batch, after=after):
+            await transaction.count(_empty, keys=keys)
+        return keys
+
+    withdrawn, after = 0, ""
+    while keys := await database.write(withdraw):
+        withdrawn, after = withdrawn + len(keys), keys[-1]
+    return withdrawn
+
+
+async def purge_events(database: Database, age_ms: int) -> int:
+    """Delete one batch of old events whose digests cannot be rendered again."""
+    keys = await database.read(lambda t: t.column(_select_old, age_ms=age_ms))
+    return await database.write(lambda t: t.count(_delete, keys=keys)) if keys else 0
+
+
+async def purge_closed_windows(database: Database) -> int:
+    async def purge(transaction: Transaction) -> int:
+        keys = await transaction.column(_lock_closed_windows)
+        return await transaction.count(delete_windows, keys=keys) if keys else 0
+
+    return await database.write(purge)

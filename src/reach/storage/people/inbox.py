@@ -1,0 +1,197 @@
+"""People's inboxes: adding items, reading pages, and marking them."""
+
+import asyncio
+import functools
+from typing import Any, Literal, TypeAlias
+
+import sqlalchemy as sa
+
+from reach.model.entry import Entry, Status
+from reach.model.errors import invalid_argument
+from reach.model.inbox_item import InboxItem
+from reach.model.message import Message
+from reach.policy.verdict import SEEN
+from reach.storage.drivers.base import Database, Row, Transaction
+from reach.storage.messages.clauses import has_status, log, select_by_id, via
+from reach.storage.messages.cleanup.discard import discard_locked
+from reach.storage.messages.cleanup.erase import erase_if_sensitive
+from reach.storage.messages.delivery.leases import take_back
+from reach.storage.messages.entries import Observer, readable_entries
+from reach.storage.people.inbox_items import BATCH, delete_items, item, select_items
+from reach.storage.schema import MAX_STORED_INTEGER, inbox
+from reach.storage.sql.group_commit import GroupCommit
+from reach.storage.sql.statement import Sql, Statement
+
+ItemState: TypeAlias = Literal["unread", "read", "archived"]
+
+_EARLIER_STATES: dict[ItemState, list[ItemState]] = {
+    "read": ["unread"],
+    "archived": ["unread", "read"],
+}
+
+
+def _theirs(sql: Sql, *columns: Any) -> Any:
+    wanted = select_items("hai_reach_inbox_by_state", *columns)
+    return wanted.where(item.recipient_id == sql.text("recipient"))
+
+
+def _named(sql: Sql, *columns: Any) -> Any:
+    """The recipient is a guard here, which no planner may take for a way to find rows."""
+    wanted = select_items("PRIMARY", *columns).where(sql.one_of(item.item_id, "ids"))
+    return wanted.where(item.recipient_id + "" == sql.text("recipient"))
+
+
+@functools.cache
+def _select_page(states: tuple[ItemState, ...]) -> Statement:
+    def newest(query: Any, row: Any, sql: Sql) -> Any:
+        return query.order_by(row.created_at.desc(), row.item_id.desc()).limit(sql.integer("limit"))
+
+    def build(sql: Sql) -> Any:
+        at, item_id = sql.integer("before_at"), sql.text("before_id")
+        older = (item.created_at <= at) & ((item.created_at < at) | (item.item_id < item_id))
+        # The index is by state, so the first pages of the states are merged.
+        heads = (
+            newest(_theirs(sql, inbox).where(item.state == s, older), item, sql) for s in states
+        )
+        merged = sa.union_all(*(sa.select(head.subquery()) for head in heads)).subquery()
+        return newest(sa.select(merged), merged.c, sql)
+
+    return Statement(build)
+
+
+_select_time = Statement(lambda sql: _named(sql, item.created_at))
+_count_unread = Statement(
+    lambda sql: _theirs(sql, sa.func.count()).select_from(inbox).where(item.state == "unread")
+)
+_select_in_states = Statement(
+    lambda sql: _theirs(sql, item.item_id).where(sql.one_of(item.state, "states")).limit(BATCH)
+)
+
+
+@Statement
+def _lock_in_states(sql: Sql) -> Any:
+    wanted = _named(sql, item.item_id).where(sql.one_of(item.state + "", "states"))
+    return wanted.order_by(item.item_id).with_for_update()
+
+
+@Statement
+def _move(sql: Sql) -> Any:
+    wanted = via("PRIMARY", sa.update(inbox)).where(sql.one_of(item.item_id, "ids"))
+    return wanted.values(state=sql.text("state"), read_at=sa.func.coalesce(item.read_at, sql.now))
+
+
+@Statement
+def _select_waiting_on(sql: Sql) -> Any:
+    return via("hai_reach_by_recipient_id", sa.select(log.queue_id)).where(
+        log.recipient_id == sql.text("recipient"), sql.one_of(log.unless_seen_id, "ids")
+    )
+
+
+@Statement
+def _lock_unsent(sql: Sql) -> Any:
+    wanted = select_by_id(log.queue_id).where(sql.one_of(log.queue_id, "ids"))
+    unsent = wanted.where(has_status(Status.PENDING, Status.PROCESSING))
+    return unsent.order_by(log.queue_id).with_for_update()
+
+
+@Statement
+def _lock_messages(sql: Sql) -> Any:
+    wanted = select_by_id(log.queue_id, log.is_erased).where(sql.one_of(log.queue_id, "ids"))
+    return wanted.order_by(log.queue_id).with_for_update()
+
+
+@Statement
+def _select_old(sql: Sql) -> Any:
+    old = select_items("hai_reach_inbox_by_time", item.item_id)
+    old = old.where(item.created_at <= sql.now - sql.integer("age_ms"))
+    return old.order_by(item.created_at).limit(BATCH)
+
+
+def _read_item(row: Row) -> InboxItem:
+    text = (row["subject"], row["body"], row["url"])
+    archived = row["state"] == "archived"
+    return InboxItem(row["item_id"], *text, row["created_at"], row["read_at"], archived)
+
+
+class InboxTable:
+    def __init__(self, database: Database, observer: Observer | None) -> None:
+        self._database, self._observer = database, observer
+        self._additions = GroupCommit[Row, None](self._add_all)
+
+    def add(self, item_id: str, message: Message) -> asyncio.Future[None]:
+        """Adding an item again changes nothing."""
+        row = {"item_id": item_id, "recipient_id": message.to, "state": "unread"}
+        text = {"subject": message.subject, "body": message.body or ""}
+        url = (message.extra or {}).get("url") or None
+        return self._additions.submit({**row, **text, "url": url}, len(message.body or ""))
+
+    async def page(
+        self, recipient: str, states: tuple[ItemState, ...], limit: int, before: str | None
+    ) -> list[InboxItem]:
+        async def read(transaction: Transaction) -> list[InboxItem] | None:
+            times = [MAX_STORED_INTEGER]
+            if before:
+                times = await transaction.column(_select_time, recipient=recipient, ids=[before])
+            if not times:
+                return None
+            place = {"before_at": times[0], "before_id": before or "", "limit": limit}
+            rows = await transaction.rows(_select_page(states), recipient=recipient, **place)
+            return list(map(_read_item, rows))
+
+        if (items := await self._database.read(read)) is None:
+            raise invalid_argument("before: this inbox has no such item. Start from the top.")
+        return items
+
+    async def unread_count(self, recipient: str) -> int:
+        [count] = await self._database.read(lambda t: t.column(_count_unread, recipient=recipient))
+        return int(count)
+
+    async def move(self, recipient: str, ids: list[str] | None, state: ItemState) -> int:
+        """Mark items, or all, as read or archived, and withdraw the steps that waited on them."""
+        moved = 0
+        while True:
+            found, count, withdrawn = await self._database.write_repeatable(
+                functools.partial(self._move_some, recipient=recipient, ids=ids, state=state)
+            )
+            moved += count
+            if self._observer:
+                self._observer(withdrawn)
+            if ids is not None or found < BATCH:
+                return moved
+
+    async def purge(self, age_ms: int) -> int:
+        """Delete one batch of the items that are older than `age_ms`."""
+        ids = await self._database.read(lambda t: t.column(_select_old, age_ms=age_ms))
+        return await self._database.write(lambda t: delete_items(t, ids)) if ids else 0
+
+    async def close(self, seconds: float) -> None:
+        await self._additions.close(seconds)
+
+    async def _add_all(self, rows: list[Row]) -> list[None]:
+        async def add(transaction: Transaction) -> None:
+            # Under the lock, an erasure either has happened or will find the item.
+            messages = await transaction.rows(_lock_messages, ids=[row["item_id"] for row in rows])
+            erased = {each["queue_id"] for each in messages if each["is_erased"]}
+            now = await transaction.now()
+            if new := [{**row, "created_at": now} for row in rows if row["item_id"] not in erased]:
+                await transaction.insert_unless_present(inbox, new)
+
+        await self._database.write_repeatable(add)
+        return [None] * len(rows)
+
+    async def _move_some(
+        self, transaction: Transaction, recipient: str, ids: list[str] | None, state: ItemState
+    ) -> tuple[int, int, list[Entry]]:
+        terms = {"recipient": recipient, "states": _EARLIER_STATES[state]}
+        found = await transaction.column(_select_in_states, **terms) if ids is None else ids
+        locked = await transaction.column(_lock_in_states, ids=found, **terms) if found else []
+        if not locked:
+            return len(found), 0, []
+        await transaction.count(_move, ids=locked, state=state)
+        waiting = await transaction.column(_select_waiting_on, recipient=recipient, ids=locked)
+        if unsent := await transaction.column(_lock_unsent, ids=waiting) if waiting else []:
+            await take_back(transaction, unsent)
+            await discard_locked(transaction, unsent, str(SEEN.failure))
+            await erase_if_sensitive(transaction, unsent)
+        observed = unsent if self._observer else []
+        return len(found), len(locked), await readable_entries(transaction, observed)

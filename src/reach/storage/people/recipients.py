@@ -1,0 +1,188 @@
+"""The table of recipients, and the index by which an erasure finds their addresses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from reach.model.recipient import Recipient
+from reach.policy.addresses import AddressHasher
+from reach.storage.address_key import AddressKey
+from reach.storage.drivers.base import Database, Row, Transaction
+from reach.storage.drivers.caller import run_in_callers_transaction
+from reach.storage.schema import recipient_addresses, recipients
+from reach.storage.sql.json_text import read_json, to_json
+from reach.storage.sql.statement import Sql, Statement
+
+person, address = recipients.c, recipient_addresses.c
+
+_TEXTS = ("email", "phone", "locale", "timezone")
+_MAPPINGS = ("vars", "addresses")
+
+
+def _by_id(sql: Sql) -> Any:
+    wanted = sa.select(recipients).with_hint(recipients, "FORCE INDEX (PRIMARY)", "mysql")
+    return wanted.where(sql.one_of(person.recipient_id, "ids"))
+
+
+_select = Statement(_by_id)
+_lock = Statement(lambda sql: _by_id(sql).order_by(person.recipient_id).with_for_update())
+
+
+@Statement
+def _update(sql: Sql) -> Any:
+    values = {each.name: sql.value_for(each) for each in person if not each.primary_key}
+    theirs = person.recipient_id == sql.text("recipient_id")
+    return sa.update(recipients).where(theirs).values(values)
+
+
+@Statement
+def _select_page(sql: Sql) -> Any:
+    later = sa.select(recipients).where(person.recipient_id > sql.text("after"))
+    return later.order_by(person.recipient_id).limit(sql.integer("limit"))
+
+
+@Statement
+def _select_holders(sql: Sql) -> Any:
+    holders = sa.select(address.recipient_id).where(
+        address.address_hash == sql.integer("address_hash"),
+        address.recipient_id > sql.text("after"),
+    )
+    return holders.order_by(address.recipient_id).limit(sql.integer("limit"))
+
+
+@Statement
+def _delete_address(sql: Sql) -> Any:
+    return sa.delete(recipient_addresses).where(
+        address.address_hash == sql.integer("address_hash"),
+        address.recipient_id == sql.text("recipient_id"),
+    )
+
+
+_delete = Statement(lambda sql: sa.delete(recipients).where(person.recipient_id == sql.text("id")))
+
+
+def _read(row: Row) -> Recipient:
+    return Recipient(
+        row["recipient_id"],
+        row["email"],
+        row["phone"],
+        row["locale"],
+        row["timezone"],
+        _mapping(row["vars_json"]),
+        _mapping(row["addresses_json"]),
+    )
+
+
+def _mapping(stored: str | None) -> dict[str, Any]:
+    """A damaged one reads as empty, so that it stops nobody else and can be saved anew."""
+    try:
+        return read_json(stored, dict) if stored else {}
+    except ValueError:
+        return {}
+
+
+def _columns(recipient: Recipient) -> dict[str, Any]:
+    columns = {"recipient_id": recipient.id, **{name: getattr(recipient, name) for name in _TEXTS}}
+    for name in _MAPPINGS:
+        columns[f"{name}_json"] = to_json(value) if (value := getattr(recipient, name)) else None
+    return columns
+
+
+def is_same(one: Recipient, other: Recipient) -> bool:
+    """As stored: to `==`, a variable of 1 is one of True."""
+    return _columns(one) == _columns(other)
+
+
+def _hashes(recipient: Recipient, hasher: AddressHasher) -> set[int]:
+    addresses = (recipient.email, recipient.phone, *recipient.addresses.values())
+    return {hasher(to) for to in addresses if to}
+
+
+async def read_recipients(transaction: Transaction, ids: list[str]) -> dict[str, Recipient]:
+    return {row["recipient_id"]: _read(row) for row in await transaction.rows(_select, ids=ids)}
+
+
+async def save_recipients(
+    transaction: Transaction, hasher: AddressHasher, changes: Mapping[str, Mapping[str, Any]]
+) -> dict[str, Recipient]:
+    """Add or change recipients. `changes` has, by id, the attributes that are to be set."""
+    saved: dict[str, Recipient] = {}
+    while missing := sorted(changes.keys() - saved.keys()):  # again if one was removed meanwhile
+        new = [_columns(Recipient(key, **changes[key])) for key in missing]
+        await transaction.insert_unless_present(recipients, new)
+        for stored in map(_read, await transaction.rows(_lock, ids=missing)):
+            saved[stored.id] = replace(stored, **changes[stored.id])
+            await _rewrite(transaction, hasher, stored, saved[stored.id])
+    if addresses := [
+        {"address_hash": address_hash, "recipient_id": key}
+        for key, recipient in saved.items()
+        for address_hash in _hashes(recipient, hasher)
+    ]:
+        await transaction.insert_unless_present(recipient_addresses, addresses)
+    return saved
+
+
+async def _rewrite(
+    transaction: Transaction, hasher: AddressHasher, old: Recipient, new: Recipient
+) -> None:
+    if not is_same(old, new):
+        await transaction.count(_update, **_columns(new))
+        for address_hash in _hashes(old, hasher) - _hashes(new, hasher):
+            await transaction.count(_delete_address, address_hash=address_hash, recipient_id=old.id)
+
+
+async def delete_recipient(transaction: Transaction, hasher: AddressHasher, key: str) -> None:
+    for stored in map(_read, await transaction.rows(_lock, ids=[key])):
+        await _rewrite(transaction, hasher, stored, Recipient(key))
+        await transaction.count(_delete, id=key)
+
+
+async def take_address_off_recipients(
+    transaction: Transaction, hasher: AddressHasher, address_hash: int
+) -> None:
+    def kept(to: str | None) -> str | None:
+        return to if to and hasher(to) != address_hash else None
+
+    after = ""
+    while ids := await transaction.column(
+        _select_holders, address_hash=address_hash, after=after, limit=500
+    ):
+        for old in map(_read, await transaction.rows(_lock, ids=ids)):
+            addresses = {provider: to for provider, to in old.addresses.items() if kept(to)}
+            new = replace(old, email=kept(old.email), phone=kept(old.phone), addresses=addresses)
+            await _rewrite(transaction, hasher, old, new)
+        after = ids[-1]
+
+
+class RecipientTable:
+    def __init__(self, database: Database, key: AddressKey) -> None:
+        self._database, self._key = database, key
+
+    async def get(self, key: str) -> Recipient | None:
+        return (await self._database.read(lambda t: read_recipients(t, [key]))).get(key)
+
+    async def page(self, after: str, limit: int, to: str | None = None) -> list[Recipient]:
+        """In the order of their ids. With `to`, only those who have that address."""
+
+        async def read(transaction: Transaction) -> Sequence[Row]:
+            if to is None:
+                return await transaction.rows(_select_page, after=after, limit=limit)
+            address_hash = (await self._key.hasher(transaction))(to)
+            ids = await transaction.column(
+                _select_holders, address_hash=address_hash, after=after, limit=limit
+            )
+            return await transaction.rows(_select, ids=ids) if ids else []
+
+        return sorted(map(_read, await self._database.read(read)), key=lambda each: each.id)
+
+    async def save(
+        self, changes: Mapping[str, Mapping[str, Any]], connection: Any = None
+    ) -> dict[str, Recipient]:
+        async def save(transaction: Transaction) -> dict[str, Recipient]:
+            return await save_recipients(transaction, await self._key.hasher(transaction), changes)
+
+        if connection is None:
+            return await self._database.write_repeatable(save)
+        return await run_in_callers_transaction(self._database, connection, save)
