@@ -12,8 +12,8 @@ from reach.model.message import Attachment
 from reach.storage.messages.inserting.new_rows import NewRow
 
 # Each commit rewrites much of the indexes of dedupe keys and of recipients.
-_ROWS_PER_COMMIT = 20_000
-_BYTES_PER_COMMIT = 4 * 1024 * 1024
+_ROWS_PER_COMMIT = 25_000
+_BYTES_PER_COMMIT = 5 * 1024 * 1024
 _ROWS_PER_WRITE = 500
 
 

@@ -17,40 +17,55 @@ _CROWD = 32
 
 
 class GroupCommit(Generic[Item, Answer]):
-    """`write` may answer an item with a future, which the next group does not wait for."""
+    """`write` may answer an item with a future, which the next group does not wait for.
+
+    With `overlaps`, a crowd need not wait for the commit under way: a second one runs beside it.
+    """
 
     def __init__(
-        self, write: Callable[[list[Item]], Awaitable[Sequence[Answer | asyncio.Future[Answer]]]]
+        self,
+        write: Callable[[list[Item]], Awaitable[Sequence[Answer | asyncio.Future[Answer]]]],
+        *,
+        overlaps: bool = False,
     ) -> None:
         self._write = write
+        self._most_writers = 2 if overlaps else 1
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[tuple[Item, asyncio.Future[Answer], int]] = deque()
-        self._writer: asyncio.Task[None] | None = None
+        self._committing = 0
+        self._writers: set[asyncio.Task[None]] = set()
 
     def submit(self, item: Item, size: int = 0) -> asyncio.Future[Answer]:
         future = self._loop.create_future()
         self._waiting.append((item, future, size))
-        if self._writer is None:
-            self._writer = self._loop.create_task(self._write_all())
+        if not self._writers or (
+            len(self._waiting) >= _CROWD // 2 and len(self._writers) < self._most_writers
+        ):
+            self._writers.add(self._loop.create_task(self._write_all()))
         return future
 
     async def close(self, seconds: float) -> None:
         """Let what was submitted finish, and fail whatever takes longer than `seconds`."""
-        if writer := self._writer:
-            await asyncio.wait([writer], timeout=seconds)
-            writer.cancel()
-            await asyncio.wait([writer])
+        if writers := [*self._writers]:
+            await asyncio.wait(writers, timeout=seconds)
+            for writer in writers:
+                writer.cancel()
+            await asyncio.wait(writers)
 
     async def _write_all(self) -> None:
         group: list[tuple[Item, asyncio.Future[Answer]]] = []
         # A crowd that moves as one leaves the database and this process idle in turn. In two
         # halves, each prepares its next items while the other's are committed.
-        crowded = len(self._waiting) >= _CROWD
+        crowded = len(self._waiting) >= _CROWD and not self._committing
         most = min(len(self._waiting) // 2, MAX_GROUP_ITEMS) if crowded else MAX_GROUP_ITEMS
         try:
             while self._waiting:
                 if group := self._next_group(most):
-                    await self._commit(group)
+                    self._committing += 1
+                    try:
+                        await self._commit(group)
+                    finally:
+                        self._committing -= 1
                 most = MAX_GROUP_ITEMS
         except asyncio.CancelledError:
             cut_off = closed_meanwhile(in_doubt=True)
@@ -58,7 +73,7 @@ class GroupCommit(Generic[Item, Answer]):
             self._waiting.clear()
             raise
         finally:
-            self._writer = None
+            self._writers.discard(asyncio.current_task())
 
     def _next_group(self, most: int) -> list[tuple[Item, asyncio.Future[Answer]]]:
         group: list[tuple[Item, asyncio.Future[Answer]]] = []

@@ -34,7 +34,9 @@ class Enqueuer:
     def __init__(self, database: Database, inserter: Inserter) -> None:
         self._database = database
         self._inserter = inserter
-        self._group = GroupCommit[NewRow, str](self._commit_or_set_aside)
+        self._group = GroupCommit[NewRow, str](
+            self._commit_or_set_aside, overlaps=database.dialect == "postgresql"
+        )
         self._busy_keys = BusyKeys(self._commit)
 
     def add(self, row: NewRow) -> asyncio.Future[str]:
