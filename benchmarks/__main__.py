@@ -9,6 +9,7 @@ from benchmarks import (
     consent,
     email_apis,
     markdown,
+    notify,
     outage,
     races,
     release,
@@ -22,7 +23,7 @@ from benchmarks.lab import Lab
 
 # Each gives its header and then its rows.
 TABLES = scale.TABLES | bulk.TABLES | serve.TABLES | review.TABLES | outage.TABLES
-TABLES |= consent.TABLES | markdown.TABLES
+TABLES |= consent.TABLES | markdown.TABLES | notify.TABLES
 TABLES |= email_apis.TABLES | reports.TABLES
 TABLES["dkim"] = races.dkim
 

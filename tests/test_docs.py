@@ -33,7 +33,16 @@ class Block(NamedTuple):
     line: int
     language: str
     text: str
-    fragment: bool
+    marker: str
+    """The comment on the line above it."""
+
+    @property
+    def fragment(self):
+        return "<!-- fragment" in self.marker
+
+    @property
+    def extends_config(self):
+        return "<!-- add to reach.toml" in self.marker
 
 
 def tokens(page):
@@ -43,7 +52,7 @@ def tokens(page):
 def blocks(page, *languages):
     found = tokens(page)
     return [
-        Block(page, token.map[0] + 1, token.info, token.content, "<!-- fragment" in before.content)
+        Block(page, token.map[0] + 1, token.info, token.content, before.content)
         for before, token in zip(found[-1:] + found, found, strict=False)
         if token.type == "fence" and token.info in languages
     ]
@@ -95,6 +104,9 @@ def receivers():
 @pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
 def test_python_samples_run(page, receivers):
+    for block in blocks(page, "toml"):
+        if block.extends_config:
+            Path("reach.toml").write_text(f"{Path('reach.toml').read_text()}\n{block.text}")
     done = run_samples(page, runnable(page), receivers)
     assert done.returncode == 0, done.stderr
 

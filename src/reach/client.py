@@ -27,7 +27,7 @@ from reach.notifications.inbox import Inbox
 from reach.notifications.preferences import PreferenceAdmin
 from reach.notifications.recipients import Recipients
 from reach.reports.receiving import Reports
-from reach.runtime import Runtime
+from reach.runtime import Runtime, check_notifications
 
 
 class WorkerControl:
@@ -316,9 +316,10 @@ class AsyncReach:
     async def check(self) -> list[Check]:
         """Try the database and each provider, sending nothing. It needs no `init`."""
         config = self._current_config()
+        of_notifications = await check_notifications(config, current_environment())
         if not current_environment().checks_providers:
             config = config.model_copy(update={"providers": ()})
-        return await run_checks(config)
+        return await run_checks(config) + of_notifications
 
     async def _open(
         self, config: ConfigSource | None = None, *, offline: bool = False, read_only: bool = False

@@ -13,7 +13,7 @@ from reach.audience.tokens import Tokens
 from reach.config import Config
 from reach.config.loading import load_template_folder
 from reach.environment import ClientEnvironment
-from reach.model.entry import Entry
+from reach.model.entry import Check, Entry
 from reach.model.errors import ErrorCode, ReachError, config_error, needs_database
 from reach.model.overview import Overview
 from reach.notifications.digests import DigestRenderer
@@ -45,6 +45,18 @@ from reach.worker.maintenance import Maintenance
 from reach.worker.scan_lock import ScanLock
 from reach.worker.supervisor import Supervisor
 from reach.worker.worker import Worker
+
+
+async def check_notifications(config: Config, environment: ClientEnvironment) -> list[Check]:
+    """For `check`. Their templates may be stored ones, so it opens what `init` would."""
+    if not config.notifications:
+        return []
+    try:
+        runtime = await Runtime.open(config, environment, Clock(), None, read_only=True)
+    except ReachError as error:
+        return [Check("config", "notifications", False, error.message)]
+    await runtime.close()
+    return [Check("config", "notifications", True, "Every step has its template and provider.")]
 
 
 class Runtime:

@@ -84,6 +84,19 @@ class Rollbacks:
         assert subjects() == ["kept"] * 2
         assert len(kept.queue.list().unwrap()) == 1
 
+    def test_a_notification_is_delivered_unless_it_is_rolled_back(self):
+        for text in ("undone", "kept", "undone"):
+            with transaction.atomic():
+                kept.recipients.save("mei", email="mei@example.com", connection=connection).unwrap()
+                options = {"dedupe_key": text, "connection": connection}
+                for _ in range(1 + (text == "undone")):
+                    results = kept.notify("order", "mei", {"text": text}, **options).unwrap()
+                assert {each.duplicate for each in results} == {text == "undone"}
+                transaction.set_rollback(text == "undone")
+        assert subjects() == [item.body for item in kept.inbox.list("mei").unwrap()] == ["kept"]
+        again = kept.notify("order", "mei", {"text": "again"}, dedupe_key="undone").unwrap()
+        assert not any(each.duplicate for each in again)
+
 
 class InTestCase(Rollbacks, TestCase):
     pass

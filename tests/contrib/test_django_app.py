@@ -107,10 +107,10 @@ def test_a_bad_configuration_fails_the_checks_but_leaves_the_command_to_mend_it(
 @pytest.mark.parametrize(
     ("installed", "command", "passed"),
     [
-        (True, "manage.py test", "Ran 13 tests"),
-        (False, "manage.py test --parallel 2", "Ran 13 tests"),
-        (True, "spawning/manage.py test --parallel 2", "Ran 13 tests"),
-        (False, "-m pytest -q -p no:anyio shop/tests.py shop/test_more.py", "14 passed"),
+        (True, "manage.py test", "Ran 15 tests"),
+        (False, "manage.py test --parallel 2", "Ran 15 tests"),
+        (True, "spawning/manage.py test --parallel 2", "Ran 15 tests"),
+        (False, "-m pytest -q -p no:anyio shop/tests.py shop/test_more.py", "16 passed"),
     ],
 )
 def test_a_projects_tests_deliver_nothing_and_leave_its_queue_alone(
@@ -127,6 +127,12 @@ def test_a_projects_tests_deliver_nothing_and_leave_its_queue_alone(
         'REACH_CONFIG["worker"]["enabled"] = True',
         'REACH_CONFIG["providers"][0]["rate_limit"] = "1/m"',
         'REACH_CONFIG["providers"].append({"name": "log", "type": "console"})',
+        'REACH_CONFIG["providers"].append({"name": "inbox", "type": "inbox"})',
+        'REACH_CONFIG["templates"] = [*REACH_CONFIG.get("templates", ()), *('
+        '{"name": p, "provider": p, "subject": "{text}", "body": "{text}"}'
+        ' for p in ("email", "inbox"))]',
+        'REACH_CONFIG["notifications"] = [{"name": "order", "steps": ['
+        '{"template": "email"}, {"template": "inbox"}, {"template": "email", "digest": "1h"}]}]',
         'REACH_CONFIG["dnd"] = {"enabled": True, "start": "00:00", "end": "23:59"}',
         "" if installed else 'INSTALLED_APPS.remove("reach.contrib.django")',
     )

@@ -56,6 +56,20 @@ def crowd(database, sent, future, backlog, analyse=True):
         database.execute("VACUUM ANALYZE")
 
 
+def insert_inbox_items(database, count, people, unread):
+    """Items for the recipients "0", "1" and so on, in turn. The last `unread` are not read yet."""
+    mysql = database.kind in ("mysql", "mariadb")
+    prefix, suffix = "'00000000-0000-7000-8000-'", "(100000000000 + n)"
+    item_id = f"CONCAT({prefix}, {suffix})" if mysql else f"{prefix} || {suffix}"
+    person = f"CAST(MOD(n, {people}) AS CHAR)" if mysql else f"CAST(n % {people} AS TEXT)"
+    created, is_read = f"{int(time.time() - 86_400) * 1000} + n", f"n < {count - unread}"
+    database.execute(
+        "INSERT INTO hai_reach_inbox_item (item_id, recipient_id, state, created_at, read_at, body)"
+        f" SELECT {item_id}, {person}, CASE WHEN {is_read} THEN 'read' ELSE 'unread' END,"
+        f" {created}, CASE WHEN {is_read} THEN {created} END, '{'x' * 200}' FROM {_numbers(count)}"
+    )
+
+
 def insert_suppressions(database, count):
     """Unsubscribes from the topic `news`, of addresses that no test uses."""
     database.execute(

@@ -20,6 +20,7 @@ from reach.cli.options import (
     read_values,
 )
 from reach.cli.output import counted, hint, say, say_lines, show_fields, show_json, styled
+from reach.cli.process import collect_garbage_less_often
 from reach.cli.session import session
 from reach.model.bulk import BULK_PRIORITY, BadRow, BulkReport, Stage
 from reach.model.errors import invalid_argument
@@ -83,6 +84,7 @@ def bulk(
         return yes or _ask(report, _earlier_run(client, report))
 
     with session(config, as_json, read_only=dry_run) as client:
+        collect_garbage_less_often()
         try:
             report = client.enqueue_file(
                 file,

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from reach.providers import (
+    Accepted,
     Message,
     NotSent,
     Outcome,
@@ -52,15 +53,20 @@ class CapturingProvider(Provider[ProviderSettings]):
         )
         if before_sending and isinstance(outcome := play(), NotSent):
             return outcome
-        return _CapturedTransmission(play)
+        real = await self._real.prepare(message, delivery_id) if self.uses_database else None
+        return real if isinstance(real, NotSent) else _CapturedTransmission(play, real)
 
     async def close(self) -> None:
         await self._real.close()
 
 
 class _CapturedTransmission(Transmission):
-    def __init__(self, play: Callable[[], Outcome]) -> None:
-        self._play = play
+    def __init__(self, play: Callable[[], Outcome], real: Transmission | None) -> None:
+        """`real` is an inbox's, which writes only to the test's own database."""
+        self._play, self._real = play, real
 
     async def transmit(self, seconds_left: float) -> Outcome:
-        return self._play()
+        outcome = self._play()
+        if self._real and isinstance(outcome, Accepted):
+            return await self._real.transmit(seconds_left)
+        return outcome

@@ -8,7 +8,6 @@ from reach.contrib.django.lazy_text import resolve_each, resolve_lazy
 from reach.contrib.django.signals import announce, announce_from_event_thread
 from reach.contrib.django.test_runs import current_outbox
 from reach.model.entry import Entry
-from reach.model.message import SendResult
 from reach.sync import Reach
 
 
@@ -20,12 +19,13 @@ def _delivering_in_tests(enqueue: Callable[..., Any]) -> Any:
         if not (test := current_outbox()):
             return enqueue(self, *args, **kwargs)
         connection = kwargs.pop("connection", None)
+        before = test.stored_keys(connection)
         if not (result := enqueue(self, *args, **kwargs)):
             return result
         earlier = set(test.delivered)
         self.worker.drain().unwrap()
         new = {key: shown for key, shown in test.delivered.items() if key not in earlier}
-        test.undo_on_rollback(connection, list(new.values()), [*new, *_new_ids(result.unwrap())])
+        test.undo_on_rollback(connection, list(new.values()), test.stored_keys(connection) - before)
         for queue_id in new:
             if entry := self.queue.get(queue_id).unwrap():
                 announce(entry)
@@ -34,13 +34,12 @@ def _delivering_in_tests(enqueue: Callable[..., Any]) -> Any:
     return call
 
 
-def _new_ids(answer: Any) -> list[str]:
-    receipts = [each.unwrap() for each in answer if each] if isinstance(answer, list) else [answer]
-    return [
-        str(each.queue_id)
-        for each in receipts
-        if isinstance(each, SendResult) and not each.duplicate
-    ]
+def _apart_in_tests(save: Callable[..., Any]) -> Any:
+    @functools.wraps(save)
+    def call(*args: Any, connection: Any = None, **kwargs: Any) -> Any:
+        return save(*args, connection=None if current_outbox() else connection, **kwargs)
+
+    return call
 
 
 def _on_event(entry: Entry) -> None:
@@ -53,10 +52,13 @@ class DjangoReach(Reach):
 
     enqueue = _delivering_in_tests(Reach.enqueue)
     enqueue_many = _delivering_in_tests(Reach.enqueue_many)
+    notify = _delivering_in_tests(Reach.notify)
     enqueue_file = _delivering_in_tests(Reach.enqueue_file)
 
     def __init__(self, config: Any = None) -> None:
         super().__init__(config, on_event=_on_event)
+        for name in ("save", "save_many"):
+            setattr(self.recipients, name, _apart_in_tests(getattr(self.recipients, name)))
 
     def _argument(self, value: Any) -> Any:
         return resolve_each(resolve_lazy(value))

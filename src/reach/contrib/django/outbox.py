@@ -1,14 +1,15 @@
 """One test's surroundings: an empty queue of its own, and `mail.outbox` for a mail server."""
 
 import functools
+import os
 import shutil
 import sqlite3
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from multiprocessing.util import Finalize
-from typing import Any
+from typing import Any, TypeAlias
 
 from django.core import mail
 
@@ -20,7 +21,13 @@ from reach.testing.delivery import Fault, Script
 from reach.testing.provider import CapturingProvider
 from reach.testing.sandbox import with_queue_in
 
-_FORGET = "DELETE FROM hai_reach_send_log WHERE queue_id = ?"
+# What a call may queue or deliver: each table, with its key.
+_KEYS = {
+    "hai_reach_send_log": "queue_id",
+    "hai_reach_inbox_item": "item_id",
+    "hai_reach_digest_event": "event_key",
+}
+StoredKeys: TypeAlias = set[tuple[str, str]]
 
 
 class OutboxEnvironment(ClientEnvironment):
@@ -49,8 +56,16 @@ class OutboxEnvironment(ClientEnvironment):
     def wrap_provider(self, provider: Any, in_immediate_send: Callable[[], bool]) -> Any:
         return CapturingProvider(provider, _OutboxScript(self, provider), in_immediate_send)
 
+    def stored_keys(self, connection: Any) -> StoredKeys:
+        """The queue's rows, if `connection` is in a transaction that may have to undo some."""
+        if not (getattr(connection, "in_atomic_block", False) and os.path.exists(self._file)):
+            return set()
+        every = " UNION ALL ".join(f"SELECT '{t}', {key} FROM {t}" for t, key in _KEYS.items())
+        with closing(sqlite3.connect(self._file)) as queue:
+            return set(queue.execute(every))
+
     def undo_on_rollback(
-        self, connection: Any, mails: list[Any], queue_ids: Sequence[str] = ()
+        self, connection: Any, mails: list[Any], rows: StoredKeys | None = None
     ) -> None:
         """A `TestCase` never commits, so mail shows at once, and goes if it is rolled back."""
         if not getattr(connection, "in_atomic_block", False):
@@ -61,9 +76,10 @@ class OutboxEnvironment(ClientEnvironment):
 
         def withdraw() -> None:
             self.outbox[:] = [each for each in self.outbox if each not in mails]
-            if queue_ids:  # which frees their dedupe keys
+            if rows:  # which frees their dedupe keys
                 with closing(sqlite3.connect(self._file)) as queue, queue:
-                    queue.executemany(_FORGET, zip(queue_ids))
+                    for table, key in rows:
+                        queue.execute(f"DELETE FROM {table} WHERE {_KEYS[table]} = ?", (key,))
 
         # Django has no hook for a rollback, but lets go of the callbacks that it has undone.
         withdrawal = weakref.finalize(committed, withdraw)
