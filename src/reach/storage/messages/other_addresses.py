@@ -20,6 +20,8 @@ _delete = Statement(lambda sql: sa.delete(other_addresses).where(sql.one_of(othe
 
 def copies_in(envelope_json: Any) -> dict[str, str]:
     """Each copy's address under its label, such as `cc_1`. A damaged envelope has none."""
+    if isinstance(envelope_json, str) and envelope_json.startswith('{"cc":[],"bcc":[],'):
+        return {}  # most have only headers, and are not worth parsing
     try:
         envelope = read_json(envelope_json, dict) if envelope_json else {}
         return {
