@@ -4,6 +4,7 @@ from pathlib import Path
 from reach import Attachment, ErrorCode
 from tests.support.crowd import insert_rows
 from tests.support.http_receiver import DROP, Reply
+from tests.support.people import notify
 from tests.support.shortcuts import counts, drain, enqueue, error_of, wait_for_counts
 
 WORD = "opensesame"
@@ -66,3 +67,14 @@ def test_purge_removes_old_finished_rows_and_nothing_else(node, database, clock,
     clock.advance(timedelta(days=2))
     node(database, queue={"retention_days": 1}).worker.start().unwrap()
     wait_for_counts(client, unknown=1, dead=1)
+
+
+def test_purge_applies_the_retention_of_inboxes_and_digests(people_node, sqlite_database, clock):
+    client = people_node(sqlite_database)
+    notify(client, "catch_up")
+    clock.advance(timedelta(hours=1))
+    client.worker.drain().unwrap()
+    clock.advance(timedelta(days=90))
+    assert client.queue.purge(timedelta(days=365)).unwrap() == 0
+    left = sqlite_database.dump()
+    assert not any(left[f"hai_reach_{name}"] for name in ("inbox_item", "digest", "digest_event"))

@@ -22,6 +22,7 @@ from reach.model.errors import ErrorCode, ReachError, invalid_argument
 from reach.model.overview import Overview
 from reach.model.result import returns_result
 from reach.storage.messages.selection import Selection
+from reach.storage.people.digest_events import purge_closed_windows, purge_events
 from reach.storage.store import Store
 
 Entries = list[Entry]
@@ -174,7 +175,8 @@ class QueueAdmin(SingleDecisions, BulkDecisions, PersonalData):
         """Delete old `sent` and `discarded` messages, and return how many rows went.
 
         A fallback chain goes whole, by the state of its last step. `dead` messages go only
-        after `queue.dead_retention_days`, if that is set.
+        after `queue.dead_retention_days`, if that is set. Inbox items and digest events that are
+        past their own retention go too, and are not counted.
 
         Args:
             older_than: How long a message must have been unchanged; by default,
@@ -196,4 +198,11 @@ class QueueAdmin(SingleDecisions, BulkDecisions, PersonalData):
         for purge, age in ages.items():
             while deleted := await purge(age // MILLISECOND):
                 purged += deleted
+        day_ms, settings = timedelta(days=1) // MILLISECOND, store.settings
+        while (
+            await store.inbox.purge(settings.inbox_retention_days * day_ms)
+            or await purge_events(store.database, settings.digest_event_retention_days * day_ms)
+            or await purge_closed_windows(store.database)
+        ):
+            pass
         return purged
