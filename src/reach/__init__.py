@@ -15,6 +15,7 @@ from reach.model.personal_data import AddressExport, ErasureReport, ExportedMess
 from reach.model.preference import Preference, Preferences, TopicPreferences
 from reach.model.provider_state import ProviderState
 from reach.model.recipient import Recipient, StepResult
+from reach.model.recipient_import import RecipientImport
 from reach.model.report import MailTally, ReportReply
 from reach.model.result import Err, Ok, Result
 from reach.model.review import ReviewReport
@@ -57,6 +58,7 @@ __all__ = [
     "Reach",
     "ReachError",
     "Recipient",
+    "RecipientImport",
     "Rendered",
     "ReportReply",
     "Result",

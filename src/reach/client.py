@@ -12,6 +12,7 @@ from reach.admin.queue import QueueAdmin
 from reach.admin.templates import TemplateAdmin
 from reach.audience.unsubscribes import Unsubscribes
 from reach.bulk.enqueue_file import FileEnqueue
+from reach.bulk.recipient_import.files import RecipientsWithFiles
 from reach.bulk.suppressions.files import SuppressionsWithFiles
 from reach.config import Config, ConfigSource, load_config, snapshot
 from reach.diagnostics import SchemaAdmin, run_checks
@@ -25,7 +26,6 @@ from reach.model.recipient import RecipientId, StepResult
 from reach.model.result import Ok, Result, failure, returns_result
 from reach.notifications.inbox import Inbox
 from reach.notifications.preferences import PreferenceAdmin
-from reach.notifications.recipients import Recipients
 from reach.reports.receiving import Reports
 from reach.runtime import Runtime, check_notifications
 
@@ -105,7 +105,11 @@ class AsyncReach:
             lambda: self._running().runners,
             lambda: self._running().mail_reader(),
         )
-        self.recipients = Recipients(lambda: self._running().store)
+        self.recipients = RecipientsWithFiles(
+            lambda: self._running().store,
+            lambda: self._running().plans,
+            lambda: self._running().config.notifications,
+        )
         self.preferences = PreferenceAdmin(
             lambda: self._running().store,
             lambda: self._running().admission,

@@ -15,6 +15,7 @@ from reach.admin.queue import QueueAdmin
 from reach.admin.templates import TemplateAdmin
 from reach.audience.suppressions import Suppressions
 from reach.audience.unsubscribes import Unsubscribes
+from reach.bulk.recipient_import.files import RecipientsWithFiles
 from reach.bulk.suppressions.files import SuppressionsWithFiles
 from reach.client import AsyncReach, WorkerControl
 from reach.config import Config, ConfigSource
@@ -102,6 +103,7 @@ class _Recipients(_Section):
     get = _blocking(Recipients.get)
     list = _blocking(Recipients.list)
     remove = _blocking(Recipients.remove)
+    import_file = _blocking(RecipientsWithFiles.import_file)
 
 
 class _Preferences(_Section):

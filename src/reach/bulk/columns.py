@@ -30,7 +30,7 @@ class Columns:
         self._usual = _USUAL_COLUMN.get(medium)
         self._key_column = key_column
         self._spellings: dict[str, list[str]] = {}
-        for name in dict.fromkeys(_variable_names(prepared)):
+        for name in dict.fromkeys(variable_names(prepared)):
             self._spellings.setdefault(folded(name), []).append(name)
         # These hand every variable on, whether or not the template's text names it.
         self._uses_all = medium == "webhook" or "templateCode" in (template.extra or {})
@@ -144,7 +144,7 @@ class Layout:
         return hash((names, *values))
 
 
-def _variable_names(prepared: PreparedTemplate) -> Iterator[str]:
+def variable_names(prepared: PreparedTemplate) -> Iterator[str]:
     template = prepared.template
     keys = template.model_dump(exclude={"attachments", "example"})
     for text in _texts([keys, prepared.part_texts]):

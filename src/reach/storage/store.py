@@ -33,6 +33,7 @@ from reach.storage.people.digest_content import DigestContent
 from reach.storage.people.inbox import InboxTable
 from reach.storage.people.notifications import NotificationWriter
 from reach.storage.people.preferences import PreferenceTable
+from reach.storage.people.recipient_patches import RecipientPatches
 from reach.storage.people.recipients import RecipientTable
 from reach.storage.people.removal import RecipientRemoval
 from reach.storage.provider_health import HealthTable
@@ -98,6 +99,7 @@ class Store:
         self.workers = WorkerTable(database)
         self.templates = TemplateTable(database)
         self.recipients = RecipientTable(database, self.inserter.address_key)
+        self.recipient_patches = RecipientPatches(database, self.inserter.address_key)
         self.recipient_removal = RecipientRemoval(database, self.inserter.address_key, observer)
         self.preferences = PreferenceTable(database)
         self.inbox = InboxTable(database, observer)

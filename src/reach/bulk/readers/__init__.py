@@ -1,6 +1,7 @@
 """Opens a recipient list in the format that its name gives."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -31,6 +32,12 @@ async def read_pages(
             yield page
     except OSError as error:
         raise invalid_argument(f"Cannot read {str(path)!r}: {error.strerror}.") from None
+
+
+def checked_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise invalid_argument("Give the path of a file.")
+    return Path(path)
 
 
 def is_json_lines(path: Path) -> bool:

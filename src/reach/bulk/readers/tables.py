@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from reach.model.bulk import BadRow
-from reach.model.errors import ReachError, invalid_argument
+from reach.model.errors import ErrorCode, ReachError
 
 Row: TypeAlias = tuple[int, tuple[str, ...], list[Any]]
 """The line, the columns' names, and a value for each. An empty cell is the empty string."""
@@ -64,12 +64,20 @@ def imagine_header(records: Iterable[Record], is_address: IsAddress) -> Record |
     return None
 
 
-def no_header(wanted: Collection[str], more: str = "") -> ReachError:
-    return invalid_argument(
+class NoHeader(ReachError):
+    more = ""
+    """The likely cause, for a caller that words the rest in its own way."""
+
+
+def no_header(wanted: Collection[str], more: str = "") -> NoHeader:
+    error = NoHeader(
+        ErrorCode.INVALID_ARGUMENT,
         f"No header in the first {HEADER_SEARCH_LINES} lines has a column named "
         f"{' or '.join(map(repr, wanted))}. Add one, or name the recipients' column with "
-        f"--to-column.{more}"
+        f"--to-column.{more}",
     )
+    error.more = more
+    return error
 
 
 def rows_below(

@@ -1,15 +1,13 @@
 """`reach.suppressions`, with the methods that read and write files."""
 
 import os
-from pathlib import Path
 
 from reach.audience.suppressions import Suppressions, checked_reason
-from reach.bulk.readers import read_pages
+from reach.bulk.readers import checked_path, read_pages
 from reach.bulk.suppressions.exporting import export
 from reach.bulk.suppressions.importing import Importer
 from reach.bulk.suppressions.rows import RecordReader, is_address
 from reach.model.arguments import checked_flag, checked_label, optional_label
-from reach.model.errors import invalid_argument
 from reach.model.result import returns_result
 from reach.model.suppression import Reason, SuppressionExport, SuppressionImport
 
@@ -42,7 +40,7 @@ class SuppressionsWithFiles(Suppressions):
         self._check_topic(topic, None if reason is None else checked_reason(reason))
         reader = RecordReader(self._rules(), reason, topic, optional_label("to_column", to_column))
         pages = read_pages(
-            _checked_path(path),
+            checked_path(path),
             checked_label("encoding", encoding),
             optional_label("sheet", sheet),
             reader.address_columns,
@@ -57,10 +55,4 @@ class SuppressionsWithFiles(Suppressions):
         Args:
             path: The CSV file. One that is there already is replaced.
         """
-        return await export(self._store().suppressions.pages(), _checked_path(path))
-
-
-def _checked_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise invalid_argument("Give the path of a file.")
-    return Path(path)
+        return await export(self._store().suppressions.pages(), checked_path(path))

@@ -1,0 +1,1 @@
+"""Saves the recipients that a file lists."""
