@@ -15,6 +15,9 @@ SOME_ID = "0b0e7d0c-3f0a-4c55-9c53-5d3c1f6f2a11"
 COMMANDS = [
     "check",
     "send --to ops --provider webhook --body hi",
+    "notify comment --to ann",
+    "recipients list",
+    "recipients import people.csv",
     "worker",
     "worker --drain",
     f"queue get {SOME_ID}",
@@ -43,7 +46,10 @@ def test_help_loads_neither_pydantic_nor_the_database_layer():
     assert not modules_imported_by("--help") & {"pydantic", "sqlalchemy", "reach.client"}
 
 
-@pytest.mark.parametrize("arguments", ["send --help", "queue list --help", "--version"])
+@pytest.mark.parametrize(
+    "arguments",
+    ["send --help", "queue list --help", "recipients set-preference --help", "--version"],
+)
 def test_a_subcommands_help_does_not_load_the_database_layer(arguments):
     # Typer itself may load pydantic here, to read an option's value.
     assert not modules_imported_by(arguments) & {"sqlalchemy", "httptools", "reach.client"}

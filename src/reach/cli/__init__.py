@@ -15,9 +15,11 @@ from reach.cli import (
     check,
     db,
     init,
+    notify,
     personal_data,
     providers,
     queue,
+    recipients,
     reports,
     send,
     serve,
@@ -39,12 +41,14 @@ app.command()(init.init)
 app.command()(check.check)
 app.command()(send.send)
 app.command()(bulk.bulk)
+app.command()(notify.notify)
 app.command()(worker.worker)
 app.command()(serve.serve)
 app.command()(personal_data.export)
 app.command()(personal_data.erase)
 app.add_typer(queue.app, name="queue")
 app.add_typer(providers.app, name="providers")
+app.add_typer(recipients.app, name="recipients")
 app.add_typer(suppressions.app, name="suppressions")
 app.add_typer(reports.app, name="reports")
 app.add_typer(templates.app, name="templates")

@@ -70,12 +70,12 @@ def erase(
     if as_json:
         show_json(report)
     else:
-        _show_report(report)
+        show_erasure(report)
     if not report.complete:
         raise typer.Exit(1)
 
 
-def _show_report(report: ErasureReport) -> None:
+def show_erasure(report: ErasureReport) -> None:
     say(f"Erased {counted(report.erased, 'message')}, {report.cancelled:,} of them cancelled.")
     if report.removed_from:
         say(f"Removed the address from {counted(report.removed_from, 'message')} to others.")

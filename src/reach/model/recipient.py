@@ -12,6 +12,8 @@ RecipientId: TypeAlias = str | int | UUID
 SkipReason: TypeAlias = Literal[
     "no_address", "preference", "suppressed", "unknown_recipient", "render_failed"
 ]
+FAILURES: tuple[SkipReason, ...] = ("unknown_recipient", "render_failed")
+"""The reasons that are a fault of the call, rather than of the person's choices or addresses."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)

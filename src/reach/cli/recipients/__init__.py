@@ -1,0 +1,16 @@
+"""`reach recipients`."""
+
+import typer
+
+from reach.cli.recipients import importing, inbox, preferences, records
+
+app = typer.Typer(help="Keep the people whom `reach notify` can tell.", no_args_is_help=True)
+app.command()(records.save)
+app.command()(records.show)
+app.command("list")(records.list_recipients)
+app.command()(records.remove)
+app.command("import")(importing.import_file)
+app.command()(preferences.preferences)
+app.command()(preferences.set_preference)
+app.command()(inbox.inbox)
+app.command()(inbox.token)
