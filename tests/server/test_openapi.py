@@ -39,6 +39,16 @@ checks.positive_data_acceptance.enabled = false
 include-path-regex = "^/v1/suppressions"
 checks.positive_data_acceptance.enabled = false
 
+# The same goes for a recipient's addresses and zone, and for a notification's name.
+[[operations]]
+include-operation-id = ["save_recipient", "list_recipients", "set_preference"]
+checks.positive_data_acceptance.enabled = false
+
+[[operations]]
+include-operation-id = "notify"
+parameters = {{ "body.name" = "plain" }}
+checks.positive_data_acceptance.enabled = false
+
 # A batch refuses a bad message in its own result, under the status 207.
 [[operations]]
 include-operation-id = "enqueue_many"
@@ -49,7 +59,11 @@ checks.negative_data_rejection.expected-statuses = [207, 400, 401, 422]
 # Every check is on unless SETTINGS turns it off.
 @pytest.mark.slow
 def test_schemathesis_finds_no_difference_from_the_document(start_server, message_in, tmp_path):
-    server = start_server(templates=[{"name": "plain", "provider": "webhook", "body": "Hello"}])
+    server = start_server(
+        templates=[{"name": "plain", "provider": "webhook", "body": "Hello"}],
+        notifications=[{"name": "plain", "steps": [{"template": "plain"}]}],
+        links={"base_url": "https://example.com/reach", "secrets": ["s" * 32]},
+    )
     ids = {status: message_in(server, status) for status in ("unknown", "dead")}
     ids["pending"] = server.enqueue(send_at="2099-01-01T00:00:00Z")
     version = server.entry(ids["dead"])["updated_at"]

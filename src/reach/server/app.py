@@ -13,9 +13,11 @@ from reach.server.metrics import CONTENT_TYPE, Metrics
 from reach.server.public.asgi import PublicRoutes, not_found
 from reach.server.routes.admin import add_admin_routes
 from reach.server.routes.enqueue import add_enqueue_routes
+from reach.server.routes.notify import add_notify_route
 from reach.server.routes.openapi import describe
 from reach.server.routes.personal_data import add_personal_data_routes
 from reach.server.routes.providers import add_provider_routes
+from reach.server.routes.recipients import add_recipient_routes
 from reach.server.routes.replies import add_error_handlers, error_reply
 from reach.server.routes.review import add_review_routes
 from reach.server.routes.suppressions import add_suppression_routes
@@ -34,11 +36,13 @@ def create_app(source: Source) -> FastAPI:
     # FastAPI's documentation pages load scripts from other hosts.
     app = FastAPI(title="Reach", version="1", lifespan=lifespan, docs_url=None, redoc_url=None)
     add_enqueue_routes(app, client)
+    add_notify_route(app, client, keys)
     add_admin_routes(app, client)
     add_review_routes(app, client)
     add_personal_data_routes(app, client, client.current_config().unwrap().server.show_content)
     add_provider_routes(app, client)
     add_suppression_routes(app, client)
+    add_recipient_routes(app, client)
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:

@@ -14,7 +14,8 @@ from reach.server.auth.uploads import Upload, too_large
 from reach.server.routes.replies import error_reply
 
 SENDING_PATHS = ("/v1/messages", "/v1/messages/batch")
-_SENDING_MIB = 36  # room for a message of 25 MiB in base64
+NOTIFY_PATH = "/v1/notify"
+SENDING_MIB = 36  # room for a message of 25 MiB in base64
 _OTHER_MIB = 1
 
 
@@ -44,7 +45,8 @@ class Guard:
             return await self._app(scope, receive, send)
         path = route_path(scope)
         sending = scope["method"] == "POST" and path in SENDING_PATHS
-        limit = (_SENDING_MIB if sending else _OTHER_MIB) << 20
+        limit = (SENDING_MIB if sending else _OTHER_MIB) << 20
+        sending = sending or (scope["method"] == "POST" and path == NOTIFY_PATH)
         answer = await self._refusal(Headers(scope=scope), path, sending, limit) or self._app
         upload = Upload(receive, limit, needs_key(path), self._held_bytes, self._deadlines)
         try:

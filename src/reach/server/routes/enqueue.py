@@ -48,9 +48,7 @@ def add_enqueue_routes(app: FastAPI, client: AsyncReach) -> None:
         return await with_body(request, _decode_one, store_one)
 
     async def store_one(request: Request, fields: dict[str, Any]) -> Response:
-        if (key := request.headers.get("idempotency-key")) is not None:
-            if fields.get("dedupe_key") not in (None, key):
-                raise invalid_argument("Idempotency-Key and dedupe_key differ. Give one of them.")
+        if (key := dedupe_key_of(request, fields.get("dedupe_key"))) is not None:
             fields["dedupe_key"] = key
         return json_reply(202, _receipt((await client.enqueue(**fields)).unwrap()))
 
@@ -71,6 +69,14 @@ def add_enqueue_routes(app: FastAPI, client: AsyncReach) -> None:
         app.router.add_api_route(
             path, endpoint, methods=["POST"], status_code=202, route_class_override=_BareRoute
         )
+
+
+def dedupe_key_of(request: Request, in_body: Any) -> Any:
+    if (key := request.headers.get("idempotency-key")) is None:
+        return in_body
+    if in_body not in (None, key):
+        raise invalid_argument("Idempotency-Key and dedupe_key differ. Give one of them.")
+    return key
 
 
 def _decode_one(body: bytes) -> dict[str, Any]:

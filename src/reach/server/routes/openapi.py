@@ -9,7 +9,7 @@ from reach.model.errors import ErrorCode
 from reach.model.field_types import MAX_FALLBACK_STEPS, TYPES, FallbackStep
 from reach.model.fields import FIELDS, Kind
 from reach.model.settings import RetrySettings
-from reach.server.auth.guard import SENDING_PATHS, needs_key
+from reach.server.auth.guard import NOTIFY_PATH, SENDING_PATHS, needs_key
 from reach.server.routes.enqueue import MAX_BATCH
 
 _TEXT = {"type": "string"}
@@ -72,7 +72,7 @@ _ERRORS = {
     "400": "The body cannot be read.",
     "401": "There is no valid key.",
     "403": "The key may only send, or the route needs server.show_content.",
-    "404": "There is no such message or template.",
+    "404": "There is no such message, template or recipient.",
     "408": "The body stopped arriving.",
     "409": "The message is not in the state that the action needs.",
     "413": "The body is too large.",
@@ -98,7 +98,7 @@ def _complete(document: dict[str, Any]) -> dict[str, Any]:
         components["schemas"].pop(unused, None)
 
     one, many = paths["/v1/messages"]["post"], paths["/v1/messages/batch"]["post"]
-    one["parameters"] = [
+    one["parameters"] = paths[NOTIFY_PATH]["post"]["parameters"] = [
         {"name": "Idempotency-Key", "in": "header", "schema": _TEXT | {"minLength": 1}}
     ]
     one["requestBody"] = _json("The message.", _ref("NewMessage")) | {"required": True}

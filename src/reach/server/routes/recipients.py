@@ -1,0 +1,136 @@
+"""The routes for an admin key that keep recipients and their preferences. Ids travel in bodies."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, Response
+from pydantic import BaseModel, Field, StrictBool, StrictInt, StrictStr
+
+from reach.client import AsyncReach
+from reach.model.errors import ErrorCode
+from reach.model.personal_data import ErasureReport
+from reach.model.preference import Medium, Preferences
+from reach.model.recipient import Recipient
+from reach.model.result import Err
+from reach.model.settings import MAX_NAME_LENGTH
+from reach.server.routes.admin import Label
+from reach.server.routes.enqueue import MAX_BATCH
+from reach.server.routes.replies import error_object, error_reply
+from reach.server.routes.review import ActorName, api_actor
+from reach.server.routes.suppressions import Address
+
+Id = Annotated[StrictStr, Field(min_length=1, max_length=MAX_NAME_LENGTH)] | StrictInt
+
+
+class ById(BaseModel, extra="forbid"):
+    id: Id
+
+
+class RecipientChange(ById):
+    """What is left out stays, and null clears. `vars` and `addresses` are replaced whole."""
+
+    email: str | None = None
+    phone: str | None = None
+    locale: str | None = None
+    timezone: str | None = None
+    vars: dict[str, Any] | None = None
+    addresses: dict[str, StrictStr | StrictInt | None] | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name in self.model_fields_set}
+
+
+class RecipientChanges(BaseModel, extra="forbid"):
+    recipients: Annotated[list[RecipientChange], Field(max_length=MAX_BATCH)]
+
+
+class Refusal(BaseModel):
+    error: dict[Literal["code", "message"], str]
+
+
+class SavedRecipients(BaseModel):
+    results: list[Recipient | Refusal]
+
+
+class RecipientSearch(BaseModel, extra="forbid"):
+    to: Address | None = None
+    after: Id | None = None
+    limit: Annotated[StrictInt, Field(ge=1, le=1000)] = 50
+
+
+class RecipientRemoval(ById):
+    actor: ActorName | None = None
+
+
+class PreferenceChange(ById):
+    topic: Label | None = None
+    medium: Medium | None = None
+    enabled: StrictBool | None
+
+
+class TokenRequest(ById):
+    expires_in: Annotated[StrictInt, Field(ge=1, le=30 * 86_400, description="Seconds.")] = 3600
+
+
+def not_saved() -> Response:
+    return error_reply(404, "No recipient is saved with this id.", ErrorCode.INVALID_RECIPIENT)
+
+
+def add_recipient_routes(app: FastAPI, client: AsyncReach) -> None:
+    recipients, preferences = client.recipients, client.preferences
+
+    @app.post("/v1/recipients")
+    async def save_recipient(body: RecipientChange) -> Recipient:
+        """Add a recipient, or change one."""
+        return (await recipients.save(**body.given())).unwrap()
+
+    @app.post(
+        "/v1/recipients/batch",
+        response_model=SavedRecipients,
+        responses={207: {"model": SavedRecipients, "description": "At least one has an error."}},
+    )
+    async def save_recipients(body: RecipientChanges, response: Response) -> Any:
+        """Save several recipients. Each has its own record or error, in the same order."""
+        saved = (await recipients.save_many([each.given() for each in body.recipients])).unwrap()
+        response.status_code = 200 if all(saved) else 207
+        results = [
+            error_object(each.error.code, each.error.message)
+            if isinstance(each, Err)
+            else each.data
+            for each in saved
+        ]
+        return {"results": results}
+
+    @app.post("/v1/recipients/get", response_model=Recipient)
+    async def get_recipient(body: ById) -> Any:
+        """One recipient."""
+        return (await recipients.get(body.id)).unwrap() or not_saved()
+
+    @app.post("/v1/recipients/list")
+    async def list_recipients(
+        body: RecipientSearch,
+    ) -> dict[Literal["recipients"], list[Recipient]]:
+        """Recipients, in the order of their ids as text."""
+        return {"recipients": (await recipients.list(**dict(body))).unwrap()}
+
+    @app.post("/v1/recipients/remove")
+    async def remove_recipient(body: RecipientRemoval) -> ErasureReport:
+        """Delete a recipient, their preferences and inbox, and erase their messages for good."""
+        return (await recipients.remove(body.id, actor=api_actor(body.actor))).unwrap()
+
+    @app.post("/v1/recipients/token")
+    async def make_inbox_token(body: TokenRequest) -> dict[Literal["token"], str]:
+        """A bearer token for the person's inbox and preferences. Give it to nobody else."""
+        life = timedelta(seconds=body.expires_in)
+        return {"token": (await client.inbox.token(body.id, expires_in=life)).unwrap()}
+
+    @app.post("/v1/preferences")
+    async def set_preference(body: PreferenceChange) -> Preferences:
+        """Store a choice, or forget it with null. No delivery that it turns off begins later."""
+        changed = await preferences.set(body.id, body.topic, body.medium, enabled=body.enabled)
+        return changed.unwrap()
+
+    @app.post("/v1/preferences/get")
+    async def get_preferences(body: ById) -> Preferences:
+        """What the person gets of each topic, and the choices behind that."""
+        return (await preferences.get(body.id)).unwrap()
