@@ -80,6 +80,8 @@ def test_json_lines_keep_their_types_and_may_nest(client, load):
         ("42.0", "rewritten as a number"),
         ('"1,234"', "rewritten as a number"),
         ("#N/A", "missing value"),
+        ("Exported on 5 January", "like a note"),
+        ("```", "like a note"),
         ("Total", "row of totals"),
         ("b,bo@example", "no ending"),
         ("b,bo", "email: "),

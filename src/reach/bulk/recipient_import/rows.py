@@ -1,5 +1,6 @@
 """Turns a row of a list into the changes to one recipient."""
 
+import re
 from typing import Any
 
 from reach.bulk.recipient_import.cells import (
@@ -17,6 +18,7 @@ from reach.storage.people.recipient_patches import Patch
 from reach.storage.sql.json_text import read_json
 
 _MOST_COLUMNS_REPORTED = 200  # each object of a JSON Lines file may bring keys of its own
+_NOT_ONE_WORD = re.compile(r"\s|^\W+$")
 _SUMS = frozenset({"total", "totals", "total:", "subtotal", "grand total", "sum"})
 
 
@@ -50,6 +52,8 @@ class RowReader:
                 patch[attribute] = None
         if key.casefold() in _SUMS and not (patch.get("email") or patch.get("phone")):
             raise invalid_argument("It is a row of totals, not a person. Remove it.")
+        if others and _NOT_ONE_WORD.search(key) and cells.count("") == len(cells) - 1:
+            raise invalid_argument("It looks like a note, not a person. Remove it, or fill a cell.")
         return key, patch
 
     def _value(self, attribute: str, cell: Any) -> Any:
