@@ -44,12 +44,12 @@ class RecipientChanges(BaseModel, extra="forbid"):
     recipients: Annotated[list[RecipientChange], Field(max_length=MAX_BATCH)]
 
 
-class Refusal(BaseModel):
+class NotSaved(BaseModel):
     error: dict[Literal["code", "message"], str]
 
 
 class SavedRecipients(BaseModel):
-    results: list[Recipient | Refusal]
+    results: list[Recipient | NotSaved]
 
 
 class RecipientSearch(BaseModel, extra="forbid"):
@@ -58,7 +58,7 @@ class RecipientSearch(BaseModel, extra="forbid"):
     limit: Annotated[StrictInt, Field(ge=1, le=1000)] = 50
 
 
-class RecipientRemoval(ById):
+class SignedById(ById):
     actor: ActorName | None = None
 
 
@@ -114,7 +114,7 @@ def add_recipient_routes(app: FastAPI, client: AsyncReach) -> None:
         return {"recipients": (await recipients.list(**dict(body))).unwrap()}
 
     @app.post("/v1/recipients/remove")
-    async def remove_recipient(body: RecipientRemoval) -> ErasureReport:
+    async def remove_recipient(body: SignedById) -> ErasureReport:
         """Delete a recipient, their preferences and inbox, and erase their messages for good."""
         return (await recipients.remove(body.id, actor=api_actor(body.actor))).unwrap()
 
