@@ -8,13 +8,16 @@ INSTALL := $(PIP_INSTALL) -c constraints.txt
 PYTEST_ARGS ?= -n auto --maxprocesses 4
 MAKEFLAGS += --no-print-directory
 
-.PHONY: help bench demo test quick newest lowest chaos lint format constraints
+.PHONY: help bench demo inbox test quick newest lowest chaos lint format constraints
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 14
 
 demo: $(VENV)/.demo ## Deliver mail and webhooks to receivers on loopback
 	@$(BIN)/python examples/demo.py
+
+inbox: $(VENV)/.inbox ## Serve an example site with a bell, an inbox and digest mail
+	@$(BIN)/python examples/inbox_app/app.py
 
 test: $(VENV)/.dev ## Run the tests
 quick: $(VENV)/.dev ## Run the tests that are not marked slow, on SQLite only
@@ -69,9 +72,13 @@ $(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e . aiohttp aiosmtpd
 	@touch $@
 
+$(VENV)/.inbox: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e '.[server]' aiosmtpd
+	@touch $@
+
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e '.[dev]'
-	@touch $@ $(VENV)/.demo
+	@touch $@ $(VENV)/.demo $(VENV)/.inbox
 
 # Downgrades after the test tools are in, because some of those ask for newer versions than Reach.
 # The tests' aiohttp goes down too, since a later one fails to import with the lowest yarl.

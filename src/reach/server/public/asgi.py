@@ -56,9 +56,9 @@ class PublicRoutes:
             public = PublicRequest(request.method, parameters, query, request.headers, body)
             return await route.answer(self._open_client, public)
         except HTTPException as error:
-            return refusal(error.status_code, error.headers)
+            return route.refusal(error.status_code, error.headers)
         except ClientDisconnect:
-            return refusal(400)
+            return route.refusal(400, None)
         finally:
             upload.release()
 

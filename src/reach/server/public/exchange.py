@@ -1,8 +1,11 @@
 """A request and its response, in no framework's terms."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from typing import TypeAlias
+
+from reach.client import AsyncReach
 
 _ALWAYS = {
     "Content-Type": "text/plain; charset=utf-8",
@@ -38,6 +41,10 @@ class PublicResponse:
     @property
     def headers(self) -> dict[str, str]:
         return {**_ALWAYS, **self.own_headers}
+
+
+Handler: TypeAlias = Callable[[AsyncReach, PublicRequest], Awaitable[PublicResponse]]
+"""It may only await the client's public methods: under Django, it gets a stand-in."""
 
 
 def refusal(status: int, headers: Mapping[str, str] | None = None) -> PublicResponse:

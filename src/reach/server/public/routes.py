@@ -1,13 +1,14 @@
 """The table of public routes, which every adapter serves."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from reach.client import AsyncReach
 from reach.model.errors import ReachError
 from reach.model.report import MAX_REPORT_BYTES
-from reach.server.public.exchange import PublicRequest, PublicResponse, refusal
+from reach.server.public import inbox
+from reach.server.public.exchange import Handler, PublicRequest, PublicResponse, refusal
 from reach.server.public.reports import receive_reports
 from reach.server.public.unsubscribe import unsubscribe
 
@@ -21,22 +22,31 @@ class PublicRoute:
     """A regular expression for the whole path, less its first slash."""
     methods: tuple[str, ...]
     max_body_bytes: int
-    handler: Callable[[AsyncReach, PublicRequest], Awaitable[PublicResponse]]
-    """It may only await the client's public methods: under Django, it gets a stand-in."""
+    handler: Handler
+    refusal: Callable[[int, Mapping[str, str] | None], PublicResponse] = refusal
+    preflight: PublicResponse | None = None
+    """The answer to OPTIONS, for a route that pages of other origins may call."""
 
     async def answer(
         self, open_client: Callable[[], Awaitable[AsyncReach]], request: PublicRequest
     ) -> PublicResponse:
         """An adapter may stop reading a body once it has more than `max_body_bytes`."""
+        if request.method == "OPTIONS" and self.preflight:
+            return self.preflight
         if request.method not in self.methods:
-            return refusal(405, {"Allow": ", ".join(self.methods)})
+            return self.refusal(405, {"Allow": ", ".join(self.methods)})
         if len(request.body) > self.max_body_bytes:
-            return refusal(413)
+            return self.refusal(413, None)
         try:
             return await self.handler(await open_client(), request)
         except ReachError as error:
             log.error("A request to the %s route failed. %s", self.name, error.message)
-            return refusal(503, {"Retry-After": "60"})
+            return self.refusal(503, {"Retry-After": "60"})
+
+
+def _inbox_route(name: str, pattern: str, handler: Handler, *methods: str) -> PublicRoute:
+    limit = inbox.MAX_BODY_BYTES if "POST" in methods else 0
+    return PublicRoute(name, pattern, methods, limit, handler, inbox.json_refusal, inbox.PREFLIGHT)
 
 
 ROUTES = (
@@ -44,4 +54,10 @@ ROUTES = (
     PublicRoute(
         "reports", r"reports/(?P<provider>.+)", ("POST",), MAX_REPORT_BYTES, receive_reports
     ),
+    _inbox_route("inbox-unread", "inbox/unread", inbox.count_unread, "GET"),
+    _inbox_route("inbox-items", "inbox/items", inbox.list_items, "GET"),
+    _inbox_route("inbox-read", "inbox/read", inbox.mark_read, "POST"),
+    _inbox_route("inbox-archive", "inbox/archive", inbox.archive, "POST"),
+    _inbox_route("inbox-preferences", "inbox/preferences", inbox.preferences, "GET", "POST"),
+    _inbox_route("inbox-script", r"inbox/reach-inbox\.js", inbox.script, "GET", "HEAD"),
 )

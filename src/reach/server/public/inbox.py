@@ -1,0 +1,176 @@
+"""`/inbox/…`: one person's items and preferences, for the holder of their token."""
+
+import functools
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import asdict
+from http import HTTPStatus
+from importlib.resources import files
+from typing import Any, Literal, Self
+from urllib.parse import parse_qsl
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, model_validator
+
+from reach.client import AsyncReach
+from reach.model.errors import ErrorCode, ReachError
+from reach.model.preference import Medium
+from reach.server.public.exchange import Handler, PublicRequest, PublicResponse
+
+MAX_BODY_BYTES = 64 * 1024  # room for the 1,000 ids that one call may name
+_MAX_QUERY_LENGTH = 1000
+
+# Any origin may call, since no cookie counts here: a page has only what its token gives it.
+_ANY_ORIGIN = {"Access-Control-Allow-Origin": "*"}
+PREFLIGHT = PublicResponse(
+    204,
+    "",
+    {
+        **_ANY_ORIGIN,
+        "Access-Control-Allow-Methods": "GET, POST",
+        "Access-Control-Allow-Headers": "Authorization, Content-Type",
+        "Access-Control-Max-Age": "86400",
+    },
+)
+
+_CODES = {401: ErrorCode.UNVERIFIED, 503: ErrorCode.SEND_FAILED}
+
+_Reply = dict[str, Any]
+
+
+class _Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class _Page(_Input):
+    limit: int = Field(20, ge=1, le=100)
+    before: str | None = None
+    unread: bool = False
+    archived: bool = False
+
+
+class _Selection(_Input):
+    ids: list[str] | None = Field(None, fail_fast=True)
+    all: Literal[True] | None = None
+
+    @model_validator(mode="after")
+    def _one_of_the_two(self) -> Self:
+        """A page that forgets its ids must not mark everything."""
+        if (self.ids is None) == (self.all is None):
+            raise ValueError('give either "ids" or "all": true')
+        return self
+
+
+class _Choice(_Input):
+    topic: str | None = None
+    medium: Medium | None = None
+    enabled: StrictBool | None
+
+
+def _json(status: int, reply: _Reply, headers: Mapping[str, str] | None = None) -> PublicResponse:
+    own = {"Content-Type": "application/json", **_ANY_ORIGIN, **(headers or {})}
+    return PublicResponse(status, json.dumps(reply, separators=(",", ":")), own)
+
+
+def json_refusal(
+    status: int, headers: Mapping[str, str] | None = None, message: str | None = None
+) -> PublicResponse:
+    code = _CODES.get(status, ErrorCode.INVALID_ARGUMENT)
+    error = {"code": code, "message": message or f"{HTTPStatus(status).phrase}."}
+    return _json(status, {"error": error}, headers)
+
+
+def _for_token_holder(
+    action: Callable[[AsyncReach, str, PublicRequest], Awaitable[_Reply]],
+) -> Handler:
+    """The recipient comes from the token and from nowhere else."""
+
+    async def handler(client: AsyncReach, request: PublicRequest) -> PublicResponse:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        try:
+            token = token.strip() if scheme.lower() == "bearer" else ""
+            recipient = (await client.inbox.recipient_of(token)).unwrap()
+            return _json(200, await action(client, recipient, request))
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = str(first["loc"][0])[:50] if first["loc"] else "The body"
+            return json_refusal(400, message=f"{place}: {first['msg']}.")
+        except ReachError as error:
+            if error.code is ErrorCode.UNVERIFIED:
+                return json_refusal(401, {"WWW-Authenticate": "Bearer"}, error.message)
+            if error.code is ErrorCode.INVALID_ARGUMENT:
+                return json_refusal(400, message=error.message)
+            raise
+
+    return handler
+
+
+async def _unread(client: AsyncReach, recipient: str) -> _Reply:
+    return {"unread": (await client.inbox.unread_count(recipient)).unwrap()}
+
+
+@_for_token_holder
+async def count_unread(client: AsyncReach, recipient: str, request: PublicRequest) -> _Reply:
+    return await _unread(client, recipient)
+
+
+@_for_token_holder
+async def list_items(client: AsyncReach, recipient: str, request: PublicRequest) -> _Reply:
+    if len(request.query) > _MAX_QUERY_LENGTH:
+        raise ReachError(ErrorCode.INVALID_ARGUMENT, "The query is too long.")
+    # Other names are passed over: a library may add one to get past caches.
+    query = {name: value for name, value in parse_qsl(request.query) if name in _Page.model_fields}
+    page = _Page.model_validate(query)
+    found = await client.inbox.list(
+        recipient,
+        limit=page.limit + 1,
+        before=page.before,
+        unread=page.unread,
+        archived=page.archived,
+    )
+    items = found.unwrap()
+    return {
+        "recipient": recipient,
+        "items": [asdict(item) for item in items[: page.limit]],
+        "has_more": len(items) > page.limit,
+        **await _unread(client, recipient),
+    }
+
+
+@_for_token_holder
+async def mark_read(client: AsyncReach, recipient: str, request: PublicRequest) -> _Reply:
+    ids = _Selection.model_validate_json(request.body).ids
+    changed = (await client.inbox.mark_read(recipient, ids)).unwrap()
+    return {"changed": changed, **await _unread(client, recipient)}
+
+
+@_for_token_holder
+async def archive(client: AsyncReach, recipient: str, request: PublicRequest) -> _Reply:
+    ids = _Selection.model_validate_json(request.body).ids
+    changed = (await client.inbox.archive(recipient, ids)).unwrap()
+    return {"changed": changed, **await _unread(client, recipient)}
+
+
+@_for_token_holder
+async def preferences(client: AsyncReach, recipient: str, request: PublicRequest) -> _Reply:
+    if request.method == "GET":
+        return asdict((await client.preferences.get(recipient)).unwrap())
+    choice = _Choice.model_validate_json(request.body)
+    changed = await client.preferences.set(
+        recipient, choice.topic, choice.medium, enabled=choice.enabled
+    )
+    return asdict(changed.unwrap())
+
+
+async def script(client: AsyncReach, request: PublicRequest) -> PublicResponse:
+    return _script()
+
+
+@functools.cache
+def _script() -> PublicResponse:
+    headers = {
+        **_ANY_ORIGIN,
+        "Content-Type": "text/javascript; charset=utf-8",
+        "Cache-Control": "public, max-age=3600",
+        "Cross-Origin-Resource-Policy": "cross-origin",
+    }
+    return PublicResponse(200, (files(__package__) / "reach-inbox.js").read_text("utf-8"), headers)
