@@ -103,7 +103,8 @@ def receivers():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
-def test_python_samples_run(page, receivers):
+def test_python_samples_run(page, receivers, monkeypatch):
+    monkeypatch.setenv("LINK_SECRET", made_up_value("LINK_SECRET"))
     for block in blocks(page, "toml"):
         if block.extends_config:
             Path("reach.toml").write_text(f"{Path('reach.toml').read_text()}\n{block.text}")

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict
 from http import HTTPStatus
 from importlib.resources import files
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, model_validator
@@ -49,7 +49,7 @@ class _Page(_Input):
 
 
 class _Selection(_Input):
-    ids: list[str] | None = Field(None, fail_fast=True)
+    ids: Annotated[list[str], Field(fail_fast=True)] | None = None
     all: Literal[True] | None = None
 
     @model_validator(mode="after")

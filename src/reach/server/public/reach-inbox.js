@@ -72,7 +72,7 @@
     :host([theme=dark]) { ${DARK} }
     @media (prefers-color-scheme: dark) { :host(:not([theme=light])) { ${DARK} } }
     :host([hidden]), [hidden] { display: none !important; }
-    * { box-sizing: border-box; }
+    * { box-sizing: border-box; -webkit-tap-highlight-color: transparent; }
     h2, p, ul, fieldset, legend { margin: 0; padding: 0; border: 0; }
     svg { width: 20px; height: 20px; fill: none; stroke: currentColor; stroke-width: 1.7; stroke-linecap: round; stroke-linejoin: round; }
     button { padding: 0; border: 0; border-radius: 8px; background: none; color: inherit; font: inherit; cursor: pointer; }
