@@ -105,7 +105,7 @@ async def _ring(port, tokens, seconds, drained):
         async with aiohttp.ClientSession(f"http://127.0.0.1:{port}", headers=headers) as session:
             await asyncio.sleep(first_wait)
             while True:
-                async with session.get("/inbox/count", raise_for_status=True) as reply:
+                async with session.get("/inbox/unread", raise_for_status=True) as reply:
                     await reply.read()
                 polls += 1
                 await asyncio.sleep(seconds)
