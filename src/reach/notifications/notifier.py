@@ -75,8 +75,11 @@ class Notifier:
             if connection is not None:
                 raise
             in_doubt = getattr(error, "in_doubt", False)
-            if committing and not (committing.done() and committing.exception() is error):
-                results += await committing
+            if committing:
+                try:
+                    results += await committing
+                except ReachError as failed:  # the same error, or one that the first overtook
+                    in_doubt |= getattr(failed, "in_doubt", False)
             raise _with_progress(error, len(results) // len(call.steps), in_doubt) from None
         finally:
             if committing:

@@ -14,7 +14,7 @@ from reach.policy.transitions import after_lost_lease, decide
 from reach.policy.verdict import EXPIRED
 from reach.storage.messages.cleanup.erase import erase_expired, forget_long_erased
 from reach.storage.messages.delivery.claiming import MAX_ROUND
-from reach.storage.people.digest_events import purge_closed_windows, purge_events
+from reach.storage.people.digest_events import PurgeProgress, purge_closed_windows, purge_events
 from reach.worker.context import WorkerContext
 from reach.worker.scan_lock import ScanLock
 
@@ -38,6 +38,7 @@ class Maintenance:
         self._scan_lock = scan_lock
         self._queue = queue
         self._seek_remnants_at = self._forget_at = 0.0
+        self._old_events = PurgeProgress()
         self._last_scan = time.monotonic()
         self.ending_rows = asyncio.Lock()
         """Held while a chore changes rows. A drain or a stop waits for it to finish."""
@@ -65,12 +66,15 @@ class Maintenance:
         await _purge_batches(purging.purge_finished, queue.retention_days)
         await _purge_batches(purging.purge_dead, queue.dead_retention_days)
         await _purge_batches(self._store.inbox.purge, queue.inbox_retention_days)
-        old_events = functools.partial(purge_events, self._store.database)
+        old_events = functools.partial(
+            purge_events, self._store.database, progress=self._old_events
+        )
         await _purge_batches(old_events, queue.digest_event_retention_days)
         await _purge_batches(lambda _: purge_closed_windows(self._store.database), days=1)
         if time.monotonic() >= self._seek_remnants_at:
             await _purge_batches(purging.purge_remnants, queue.retention_days)
             self._seek_remnants_at = time.monotonic() + _REMNANT_SEARCH_SECONDS
+            self._old_events.since = 0  # a digest that kept its events may have ended since
         if time.monotonic() >= self._forget_at:
             forget = functools.partial(forget_long_erased, self._store.database)
             if await _purge_batches(forget, queue.recipient_hash_days):

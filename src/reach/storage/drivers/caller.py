@@ -24,6 +24,8 @@ from reach.storage.errors import StorageError
 from reach.storage.sql.statement import Statement
 
 _TABLE = re.compile(r"\b(FROM|INTO|JOIN|UPDATE) (?=hai_reach_)")
+# A deadlock or a snapshot that is too old: PostgreSQL's states, then MySQL's numbers.
+_CONFLICTS = ("40001", "40P01", 1020, 1213)
 
 
 class _CallerTransaction(Transaction):
@@ -48,6 +50,10 @@ class _CallerTransaction(Transaction):
         schema = self.schema.replace(special, escaped)
         return _TABLE.sub(lambda before: f"{before[0]}{schema}.", text)
 
+    def commits_each_statement(self) -> bool:
+        """Even within `whole`."""
+        return False
+
     def whole(self) -> contextlib.AbstractContextManager[object]:
         """Within it, no worker sees a message without its attachments."""
         return contextlib.nullcontext()
@@ -70,6 +76,16 @@ class _SqlAlchemyTransaction(_CallerTransaction):
     def __init__(self, database: Database, connection: sa.Connection) -> None:
         super().__init__(database, connection.dialect.name)
         self._connection = connection
+
+    def commits_each_statement(self) -> bool:
+        if self.dialect == "mysql":
+            return bool(self._connection.exec_driver_sql("SELECT @@autocommit").scalar())
+        pooled: Any = self._connection.connection
+        if self.dialect == "postgresql":
+            return getattr(pooled.dbapi_connection, "autocommit", False) is True
+        raw = pooled.driver_connection
+        never_begins = raw.isolation_level is None or getattr(raw, "autocommit", False) is True
+        return never_begins and not raw.in_transaction
 
     def _execute(self, text: str, arguments: Any) -> tuple[Sequence[Row], int]:
         result = self._connection.execute(sa.text(self._in_schema(text, ":", r"\:")), arguments)
@@ -101,9 +117,10 @@ class _DjangoTransaction(_CallerTransaction):
 
 
 async def run_in_callers_transaction(
-    database: Database, connection: Any, operation: Operation[T]
+    database: Database, connection: Any, operation: Operation[T], *, holds_locks: bool = False
 ) -> T:
-    run = functools.partial(_run, database, await database.named_schema(), operation)
+    """`holds_locks`: the operation is only right if its locks last until its end."""
+    run = functools.partial(_run, database, await database.named_schema(), operation, holds_locks)
     submit = calling_thread.get()
     if callable(getattr(connection, "registry", None)):
         # A scoped session. Its scope is the caller's thread or task, so it is opened there.
@@ -117,20 +134,36 @@ async def run_in_callers_transaction(
     return run(connection)
 
 
-def _run(database: Database, schema: str | None, operation: Operation[T], connection: Any) -> T:
+def _run(
+    database: Database,
+    schema: str | None,
+    operation: Operation[T],
+    holds_locks: bool,
+    connection: Any,
+) -> T:
     try:
         transaction = _join(database, connection)
         transaction.schema = schema
+        if holds_locks and transaction.commits_each_statement():
+            raise invalid_argument(
+                "`connection` is in autocommit mode, and a digest's event needs a transaction. "
+                "Give a connection that is not, or none."
+            )
         with transaction.whole():
             return run_blocking(operation, transaction)
     except ReachError:
         raise
     except Exception as error:
         # The application's engine puts the parameters, and so the message, in its errors.
-        raise StorageError(
-            type(error).__name__,
-            "Roll back, and check that `connection` is open and to the queue's database.",
-        ) from None
+        advice = "Roll back, and check that `connection` is open and to the queue's database."
+        if _is_conflict(getattr(error, "orig", None) or error.__cause__):
+            advice = "It conflicts with another. Roll back, and run the transaction again."
+        raise StorageError(type(error).__name__, advice) from None
+
+
+def _is_conflict(error: BaseException | None) -> bool:
+    state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+    return any(code in _CONFLICTS for code in (state, *getattr(error, "args", ())[:1]))
 
 
 def _join(database: Database, connection: Any) -> _CallerTransaction:

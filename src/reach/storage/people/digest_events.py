@@ -1,11 +1,14 @@
 """What becomes of digest events after they are stored: reading, withdrawing and deleting them."""
 
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from reach.model.entry import Status
-from reach.storage.drivers.base import Database, Transaction
+from reach.storage.drivers.base import Database, Row, Transaction
 from reach.storage.messages.clauses import has_status, log, select_by_id, via
 from reach.storage.people.inbox_items import is_read
 from reach.storage.schema import digest_events, digests
@@ -60,17 +63,25 @@ def _digest_is(*statuses: Status) -> Any:
 
 @Statement
 def _select_unsent_of_batch(sql: Sql) -> Any:
-    members = select_events("hai_reach_event_by_batch", event.event_key).where(
+    members = select_events("hai_reach_event_by_batch", event.event_key, event.queue_id).where(
         event.batch == sql.text("batch"), event.event_key > sql.text("after")
     )
     return members.where(_digest_is(Status.PENDING)).order_by(event.event_key).limit(_BATCH)
 
 
 @Statement
+def _lock_untold(sql: Sql) -> Any:
+    """One that may have arrived is repeated as it was."""
+    wanted = select_by_id(log.queue_id).where(sql.one_of(log.queue_id, "ids"))
+    untold = wanted.where(has_status(Status.PENDING), log.maybe_delivered == sa.false())
+    return untold.order_by(log.queue_id).with_for_update()
+
+
+@Statement
 def _select_old(sql: Sql) -> Any:
     needed = _digest_is(Status.PENDING, Status.PROCESSING, Status.SENDING, Status.DEAD)
-    old = select_events("hai_reach_event_by_time", event.event_key)
-    old = old.where(event.created_at <= sql.now - sql.integer("age_ms"), ~needed)
+    old = select_events("hai_reach_event_by_time", event.event_key, event.created_at)
+    old = old.where(event.created_at.between(sql.integer("since"), sql.integer("until")), ~needed)
     return old.order_by(event.created_at).limit(_BATCH)
 
 
@@ -106,20 +117,44 @@ async def delete_events(transaction: Transaction, queue_ids: list[str]) -> None:
 async def withdraw_events_of_batch(database: Database, batch: str) -> int:
     """Take a batch's events out of the pending digests that they share with others."""
 
-    async def withdraw(transaction: Transaction) -> list[str]:
-        if keys := await transaction.column(_select_unsent_of_batch, batch=batch, after=after):
-            await transaction.count(_empty, keys=keys)
-        return keys
+    async def next_page(transaction: Transaction) -> Sequence[Row]:
+        return await transaction.rows(_select_unsent_of_batch, batch=batch, after=after)
 
     withdrawn, after = 0, ""
-    while keys := await database.write(withdraw):
-        withdrawn, after = withdrawn + len(keys), keys[-1]
+    while rows := await database.read(next_page):
+        withdrawn += await database.write(functools.partial(_withdraw, rows))
+        after = rows[-1]["event_key"]
     return withdrawn
 
 
-async def purge_events(database: Database, age_ms: int) -> int:
+async def _withdraw(events: Sequence[Row], transaction: Transaction) -> int:
+    """Under the digests' locks, so that no worker has read the events already."""
+    untold = set(await transaction.column(_lock_untold, ids=[e["queue_id"] for e in events]))
+    if keys := [each["event_key"] for each in events if each["queue_id"] in untold]:
+        await transaction.count(_empty, keys=keys)
+    return len(keys)
+
+
+@dataclass(slots=True)
+class PurgeProgress:
+    """The events before `since` were looked at. Dead digests may keep any number of them."""
+
+    since: int = 0
+
+
+async def purge_events(
+    database: Database, age_ms: int, progress: PurgeProgress | None = None
+) -> int:
     """Delete one batch of old events whose digests cannot be rendered again."""
-    keys = await database.read(lambda t: t.column(_select_old, age_ms=age_ms))
+    place = progress or PurgeProgress()
+
+    async def find(transaction: Transaction) -> tuple[Sequence[Row], int]:
+        until = await transaction.now() - age_ms
+        rows = await transaction.rows(_select_old, since=place.since, until=until)
+        return rows, rows[0]["created_at"] if rows else until
+
+    rows, place.since = await database.read(find)
+    keys = [row["event_key"] for row in rows]
     return await database.write(lambda t: t.count(_delete, keys=keys)) if keys else 0
 
 

@@ -133,6 +133,10 @@ async def join_digests(
     return [Placed(row["queue_id"], row["event_id"] != new.event_id) for row, new in found]
 
 
+def window_keys(events: Sequence[NewEvent], now: int) -> list[str]:
+    return [dedupe_hash(each.window_at(now).name) for each in events]
+
+
 async def _lock_slots(transaction: Transaction, events: list[NewEvent]) -> tuple[int, list[_Slot]]:
     now = await transaction.now()
     new_ids: dict[str, str] = {}

@@ -5,6 +5,7 @@ import functools
 from typing import Any, Literal, TypeAlias
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
 
 from reach.model.entry import Entry, Status
 from reach.model.errors import invalid_argument
@@ -63,8 +64,8 @@ _select_time = Statement(lambda sql: _named(sql, item.created_at))
 _count_unread = Statement(
     lambda sql: _theirs(sql, sa.func.count()).select_from(inbox).where(item.state == "unread")
 )
-_select_in_states = Statement(
-    lambda sql: _theirs(sql, item.item_id).where(sql.one_of(item.state, "states")).limit(BATCH)
+_select_in_state = Statement(
+    lambda sql: _theirs(sql, item.item_id).where(item.state == sql.text("state")).limit(BATCH)
 )
 
 
@@ -82,9 +83,15 @@ def _move(sql: Sql) -> Any:
 
 @Statement
 def _select_waiting_on(sql: Sql) -> Any:
-    return via("hai_reach_by_recipient_id", sa.select(log.queue_id)).where(
-        log.recipient_id == sql.text("recipient"), sql.one_of(log.unless_seen_id, "ids")
-    )
+    theirs = via("hai_reach_by_recipient_id", sa.select(log.queue_id))
+    theirs = theirs.where(log.recipient_id == sql.text("recipient"))
+    if sql.dialect != "postgresql":
+        return theirs.where(sql.one_of(log.unless_seen_id, "ids"))
+    # Given a list for an index's second column, it may read all of the person's messages.
+    ids = sa.func.unnest(sql.param("ids", postgresql.ARRAY(sa.Text())))
+    items = ids.table_valued("item_id").render_derived("items")
+    of_item = theirs.where(log.unless_seen_id == items.c.item_id).correlate(items)
+    return sa.select(sa.func.unnest(sa.func.array(of_item.scalar_subquery()))).select_from(items)
 
 
 @Statement
@@ -183,7 +190,10 @@ class InboxTable:
         self, transaction: Transaction, recipient: str, ids: list[str] | None, state: ItemState
     ) -> tuple[int, int, list[Entry]]:
         terms = {"recipient": recipient, "states": _EARLIER_STATES[state]}
-        found = await transaction.column(_select_in_states, **terms) if ids is None else ids
+        found = list(ids or ())
+        for earlier in _EARLIER_STATES[state] if ids is None else ():  # one by one, for the index
+            if len(found) < BATCH:
+                found += await transaction.column(_select_in_state, state=earlier, **terms)
         locked = await transaction.column(_lock_in_states, ids=found, **terms) if found else []
         if not locked:
             return len(found), 0, []

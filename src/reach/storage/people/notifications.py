@@ -1,7 +1,6 @@
 """What `notify` reads about its recipients, and the transaction in which it stores the steps."""
 
 import asyncio
-import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,15 +11,20 @@ from reach.model.recipient import Recipient
 from reach.storage.drivers.base import Database, Transaction
 from reach.storage.drivers.caller import run_in_callers_transaction
 from reach.storage.drivers.server import POOL_SIZE
+from reach.storage.errors import StorageError
 from reach.storage.messages.clauses import change, is_message
 from reach.storage.messages.inserting.busy_keys import once_free
 from reach.storage.messages.inserting.enqueue import Enqueuer
 from reach.storage.messages.inserting.insert import Inserter
 from reach.storage.messages.inserting.new_rows import NewRow
-from reach.storage.people.digest_joining import NewEvent, Placed, join_digests
+from reach.storage.people.busy_rows import unless_busy
+from reach.storage.people.digest_joining import NewEvent, Placed, join_digests, window_keys
 from reach.storage.people.preferences import read_choices
 from reach.storage.people.recipients import read_recipients, save_recipients
+from reach.storage.schema import digests, recipients
 from reach.storage.sql.statement import Statement
+
+_TURNS = POOL_SIZE // 2  # the rest of the pool is for the worker and other calls
 
 
 class Audience(NamedTuple):
@@ -49,17 +53,15 @@ _wait_on = Statement(
 class NotificationWriter:
     def __init__(self, database: Database, inserter: Inserter, enqueuer: Enqueuer) -> None:
         self._database, self._inserter, self._enqueuer = database, inserter, enqueuer
-        # An application's open transaction may hold a digest. Half the pool stays free meanwhile.
-        self._turns: contextlib.AbstractAsyncContextManager[Any] = contextlib.nullcontext()
-        if database.dialect != "sqlite":
-            self._turns = asyncio.Semaphore(POOL_SIZE // 2)
+        self._turns = asyncio.Semaphore(_TURNS)
+        # An application's open transaction may hold a digest or a recipient for long. One turn
+        # never waits for a lock, so that those who do cannot hold up everybody else.
+        self._turns_to_wait = asyncio.Semaphore(_TURNS - 1)
 
     async def audience(self, ids: list[str], connection: Any) -> Audience:
         async def read(transaction: Transaction) -> Audience:
-            recipients = await read_recipients(transaction, ids) if ids else {}
-            return Audience(
-                recipients, await read_choices(transaction, ids), await transaction.now()
-            )
+            found = await read_recipients(transaction, ids) if ids else {}
+            return Audience(found, await read_choices(transaction, ids), await transaction.now())
 
         if connection is None:
             return await self._database.read(read)
@@ -72,21 +74,49 @@ class NotificationWriter:
         if connection is not None:
             stored = await self._enqueuer.keys_for_caller(connection, steps.rows)
             within = functools.partial(self._write, steps=steps, stored=stored, own=False)
-            return await run_in_callers_transaction(self._database, connection, within)
+            return await run_in_callers_transaction(
+                self._database, connection, within, holds_locks=bool(steps.events)
+            )
+        in_doubt = False
 
         async def commit() -> dict[str, Placed]:
-            async with self._turns:
-                write = functools.partial(self._write, steps=steps, stored=None, own=True)
+            nonlocal in_doubt
+            try:
+                return await self._commit(steps)
+            except StorageError as error:
+                in_doubt |= error.in_doubt
+                raise
+
+        try:
+            return await once_free(commit)
+        except StorageError as error:
+            error.in_doubt = in_doubt  # an earlier try may have been committed
+            raise
+
+    async def _commit(self, steps: NewSteps) -> dict[str, Placed]:
+        write = functools.partial(self._write, steps=steps, stored=None, own=True)
+        if self._database.dialect == "sqlite":
+            return await self._database.write_repeatable(write)
+        async with self._turns:
+            if self._turns_to_wait.locked():
+                return await self._database.write_repeatable(functools.partial(write, waits=False))
+            async with self._turns_to_wait:
                 return await self._database.write_repeatable(write)
 
-        return await once_free(commit)
-
     async def _write(
-        self, transaction: Transaction, steps: NewSteps, stored: dict[str, str] | None, own: bool
+        self,
+        transaction: Transaction,
+        steps: NewSteps,
+        stored: dict[str, str] | None,
+        own: bool,
+        waits: bool = True,
     ) -> dict[str, Placed]:
         if steps.changes:
             hasher = await self._inserter.address_key.hasher(transaction)
-            await save_recipients(transaction, hasher, steps.changes)
+            save = functools.partial(save_recipients, transaction, hasher, steps.changes)
+            await (
+                save() if waits else unless_busy(transaction, recipients, [*steps.changes], save)
+            )
         placed: dict[str, Placed] = {}
         if rows := steps.rows:
             if own:
@@ -102,7 +132,12 @@ class NotificationWriter:
         events = await self._unsuppressed(transaction, steps.events)
         if events := [(new, placed[i].queue_id if i in placed else None) for new, i in events]:
             announce = own and transaction.dialect == "postgresql"
-            joined = await join_digests(transaction, self._inserter, events, announce)
+            join = functools.partial(join_digests, transaction, self._inserter, events, announce)
+            if waits:
+                joined = await join()
+            else:
+                keys = window_keys([new for new, _ in events], await transaction.now())
+                joined = await unless_busy(transaction, digests, keys, join)
             placed |= {new.event_id: at for (new, _), at in zip(events, joined, strict=True)}
         return placed
 

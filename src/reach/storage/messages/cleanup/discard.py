@@ -47,10 +47,16 @@ def _select_pending_of_batch(sql: Sql) -> Any:
     )
 
 
-@Statement
-def _lock_pending(sql: Sql) -> Any:
+def _pending(sql: Sql) -> Any:
     wanted = select_by_id(log.queue_id).where(sql.one_of(log.queue_id, "ids"))
     return wanted.where(has_status(Status.PENDING)).order_by(log.queue_id).with_for_update()
+
+
+_lock_pending = Statement(_pending)
+# A digest leaves its batch when another's event joins it, which may be while this waits.
+_lock_pending_of_batch = Statement(
+    lambda sql: _pending(sql).where(log.batch + "" == sql.text("batch"))
+)
 
 
 @Statement
@@ -82,11 +88,13 @@ class Discarding:
         reason: str,
         signature: Signature | None = None,
         connection: Any = None,
+        batch: str | None = None,
     ) -> list[Entry]:
         """With a signature it is a person's decision, which goes into the history."""
+        lock = _lock_pending if batch is None else _lock_pending_of_batch
 
         async def discard(transaction: Transaction) -> list[Entry]:
-            if ids := await transaction.column(_lock_pending, ids=queue_ids):
+            if ids := await transaction.column(lock, ids=queue_ids, batch=batch):
                 await discard_locked(transaction, ids, reason)
                 await erase_if_sensitive(transaction, ids)
                 if signature:
@@ -112,6 +120,8 @@ class Discarding:
             return await transaction.column(_select_pending_of_batch, batch=batch, after=after)
 
         while ids := await self._database.read(next_page):
-            cancelled += len(await self.discard_if_pending(ids, "cancelled", signature))
+            cancelled += len(
+                await self.discard_if_pending(ids, "cancelled", signature, batch=batch)
+            )
             after = ids[-1]
         return cancelled + await withdraw_events_of_batch(self._database, batch)
