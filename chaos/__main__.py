@@ -59,6 +59,8 @@ def _run_one(database, options):
         shutil.rmtree(directory)
     else:
         append_records(directory / "rows.jsonl", ledger.rows)
+        append_records(directory / "steps.jsonl", ledger.steps)
+        append_records(directory / "items.jsonl", ledger.items)
         append_records(directory / "lapses.jsonl", ledger.lapses)
         append_records(directory / "faults.jsonl", map(vars, ledger.faults))
     return figures(ledger, breaches), passed

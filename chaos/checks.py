@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 
-from chaos import settling
+from chaos import settling, telling
 from chaos.doubt import account_for_unknowns, is_trusted_refusal, states_hit_by_kills
 from chaos.ledger import OPEN
 from chaos.settings import CONCURRENCY, RATE_PER_SECOND, WORKERS
@@ -64,11 +64,11 @@ def duplicates(ledger):
 
 def resends(ledger):
     """Each copy is one that an operator asked for, and takes the place of its original."""
-    copies = {(row.resend_of, row.queue_id) for row in ledger.rows if row.resend_of}
+    copies = {(row.resend_of, row.queue_id) for row in ledger.all_rows if row.resend_of}
     for original, _ in copies.symmetric_difference(ledger.resends):
         yield f"the copies of {original} are not those that operators were told of"
     times = Counter(original for original, _ in copies)
-    for row in ledger.rows:
+    for row in ledger.all_rows:
         if row.queue_id in times and (row.status, times[row.queue_id]) != ("discarded", 1):
             yield f"{row.name} is {row.status}, with {times[row.queue_id]} copies"
 
@@ -104,7 +104,7 @@ def idempotency(ledger):
 
 
 def stuck(ledger):
-    for row in ledger.rows:
+    for row in ledger.all_rows:
         if row.status in OPEN:
             yield f"{row.name} is still {row.status}"
 
@@ -114,7 +114,7 @@ def progress(ledger):
     allowed = RECOVERY_SECONDS + ledger.open_at_calm / RATE_PER_SECOND
     late = Counter(
         row.provider
-        for row in ledger.rows
+        for row in ledger.all_rows
         if row.status in OPEN or row.changed_at > ledger.calm_at + allowed
     )
     for provider, count in late.items():
@@ -255,6 +255,10 @@ CHECKS = {
     settling.wrongly_settled: "Settled and not taken",
     settling.final_delivery: "Wrong `delivery`",
     settling.bounces: "Bounces without their suppression or their one step",
+    telling.digests: "Events not in exactly one digest",
+    telling.reminders: "Delayed steps lost or told twice",
+    telling.inbox_items: "Inbox items missing or doubled",
+    telling.preferences: "Steps on a channel that was off",
     faults_landed: "Crashes, or faults that missed",
 }
 

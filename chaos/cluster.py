@@ -11,8 +11,18 @@ import threading
 import psutil
 import sqlalchemy as sa
 
-from chaos import nodes, producer, receiver
-from chaos.ledger import OPEN, Arrival, Ledger, Receipt, read_records
+from chaos import nodes, people, producer, receiver
+from chaos.ledger import (
+    OPEN,
+    Arrival,
+    Ledger,
+    Promise,
+    Reading,
+    Receipt,
+    Telling,
+    TurnedOff,
+    read_records,
+)
 from chaos.settings import WORKERS, node_config
 from chaos.witness import Witness
 from chaos.workload import address_of
@@ -34,6 +44,9 @@ class Cluster:
         self._extra_numbers = itertools.count()
         self._allowed = nodes.processes.RawValue("q", 0)
         self._reached = nodes.processes.RawArray("q", producer.PRODUCERS)
+        self._notifiers = {}
+        self._notified = nodes.processes.RawArray("q", people.NOTIFIERS)
+        self.calls_in_flight = nodes.processes.RawArray("q", people.NOTIFIERS)
         self._done = nodes.processes.RawValue("b", False)
         self._allowing = threading.Lock()
         self._quiet = threading.Event()
@@ -53,11 +66,12 @@ class Cluster:
     def start(self):
         self._control, far_end = nodes.processes.Pipe()
         report_url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/reports/reporting"
-        arrivals = self._directory / "arrivals.jsonl"
-        self._receiver = self._spawn(receiver.serve, far_end, arrivals, report_url)
+        records = (self._directory / "arrivals.jsonl", self._directory / "tellings.jsonl")
+        self._receiver = self._spawn(receiver.serve, far_end, *records, report_url)
         far_end.close()
         self._ports = self._control.recv()
-        with self.operator():
+        with self.operator() as client:
+            people.save_people(client)
             self.witness.watch_lapses()
             self.witness.watch_beginnings()
             self.witness.watch_doubts()
@@ -73,6 +87,9 @@ class Cluster:
             self._producers.append(self._spawn(producer.produce, index, *shared, path))
         self.fill_workers()
         self.start_public_app()
+        for index in range(people.NOTIFIERS):
+            self.start_notifier(index)
+        self._start_people()
         self.wait_for_workers()
         threading.Thread(target=self._trickle, daemon=True).start()
 
@@ -130,6 +147,25 @@ class Cluster:
         self._public_app.kill()
         self._expect_exit("the public app", self._public_app, -signal.SIGKILL)
 
+    def start_notifier(self, index):
+        ready = nodes.processes.RawValue("b", False)
+        shared = (self._allowed, self._done, self._notified, self.calls_in_flight, ready)
+        path = self._directory / f"promises-{index}.jsonl"
+        config = self._config("notifier")
+        self._notifiers[index] = self._spawn(people.notify, index, config, *shared, path)
+        wait_until(lambda: ready.value, what="a notifier to start")
+
+    def kill_notifier(self, index):
+        self._notifiers[index].kill()
+        self._expect_exit("a notifier", self._notifiers.pop(index), -signal.SIGKILL)
+        self.calls_in_flight[index] = 0
+
+    def _start_people(self):
+        ready = nodes.processes.RawValue("b", False)
+        setting = (self._seed, self._config("people"), self.backend.direct)
+        self._people = self._spawn(people.behave, *setting, self._done, ready, self._directory)
+        wait_until(lambda: ready.value, what="the people to start")
+
     def unfinished(self):
         """Messages and reports. Each can bring about the other, so reports are counted twice."""
         owed = self.tell_receiver("reports_owed") + self.witness.waiting_reports()
@@ -170,6 +206,9 @@ class Cluster:
             self._done.value = True
         for process in self._producers:
             self._expect_exit("a producer", process)
+        for process in self._notifiers.values():
+            self._expect_exit("a notifier", process)
+        self._expect_exit("the people", self._people)
 
     def hasten_scan_lock(self):
         """Others wait seconds before they scan past a dead or paused holder. The run does not."""
@@ -193,6 +232,7 @@ class Cluster:
         self.ledger.receipts = read_records(Receipt, self._directory.glob("receipts-*.jsonl"))
         self.ledger.arrivals = read_records(Arrival, [self._directory / "arrivals.jsonl"])
         self.ledger.rows, self.ledger.lapses = self.witness.rows(), self.witness.lapses()
+        self._collect_notifications()
         self.ledger.ever_unknown = self.witness.ever_unknown()
         self.ledger.bounced_names = self.witness.bounced_names()
         self.ledger.unsubscribes = [
@@ -200,6 +240,15 @@ class Cluster:
             for each in self.ledger.unsubscribes
         ]
         return self.ledger
+
+    def _collect_notifications(self):
+        ledger, files = self.ledger, self._directory.glob
+        ledger.promises = read_records(Promise, files("promises-*.jsonl"))
+        ledger.tellings = read_records(Telling, files("tellings.jsonl"))
+        ledger.readings = read_records(Reading, files("readings.jsonl"))
+        ledger.turned_off = read_records(TurnedOff, files("turned-off.jsonl"))
+        ledger.steps, ledger.items = self.witness.steps(), self.witness.items()
+        ledger.ever_begun = self.witness.ever_begun()
 
     def _trickle(self):
         """However long a fault takes, there is work for it to hit, and no pile of it after."""

@@ -30,12 +30,12 @@ def account_for_unknowns(ledger):
     }
     burnt = Counter()
     causes, shares, problems = Counter(), Counter(), []
-    for row in ledger.rows:
+    for row in ledger.all_rows:
         if row.status != "unknown" and row.queue_id not in resent:
             continue
         lapse = lapses.get(row.queue_id)
         fault = lapse and lapse.before == "sending" and _fault_behind(lapse, ledger.faults)
-        if row.provider == "keyed":
+        if row.provider in ("keyed", "inbox"):
             problems.append(f"{row.name} is unknown, though its receiver is idempotent")
         elif fault:
             causes["kill -9" if fault.killed else "pause" if fault.paused else "restart"] += 1

@@ -8,7 +8,7 @@ import time
 
 import sqlalchemy as sa
 
-from chaos import producer
+from chaos import people, producer
 from chaos.ledger import Fault, Unsubscribe, now
 from chaos.nodes import TOKEN_PREFIX
 from chaos.receiver import RECEIPT_PREFIX
@@ -72,6 +72,17 @@ def kill_public_app(cluster, rng):
         fault.in_flight = cluster.tell_receiver("reports_owed")
         cluster.kill_public_app()
     cluster.start_public_app()
+
+
+def kill_notifier(cluster, rng):
+    """Within a few milliseconds of a call's start, so before or after its commit."""
+    index = rng.randrange(people.NOTIFIERS)
+    with striking(cluster, "kill -9 of a notifier") as fault:
+        calls = cluster.calls_in_flight
+        fault.in_flight = wait_until(lambda: calls[index], interval=0.001, what="a call to notify")
+        time.sleep(rng.uniform(0, 0.01))
+        cluster.kill_notifier(index)
+    cluster.start_notifier(index)
 
 
 def pause_until_replaced(cluster, rng):
@@ -245,6 +256,7 @@ def faults_for(backend):
     everywhere = [
         *(fault(kill, stage=stage) for stage in ("envelope", "dropped", "held")),
         kill_public_app,
+        kill_notifier,
         pause_until_replaced,
         pause_unnoticed,
         sigterm,

@@ -79,6 +79,51 @@ class Unsubscribe(NamedTuple):
     begun_in_all: int = 0
 
 
+class Promise(NamedTuple):
+    """What `notify` told an application of one step. Without a queue id, it was skipped."""
+
+    name: str
+    template: str
+    queue_id: str | None
+    duplicate: bool = False
+    asked_at: float = 0
+    at: float = 0
+
+
+class Telling(NamedTuple):
+    """A step that the receiver took, with the names of its events."""
+
+    queue_id: str
+    to: str
+    template: str
+    names: list[str]
+
+
+class Item(NamedTuple):
+    """An event as an inbox has it in the end."""
+
+    name: str
+    person: str
+
+
+class Reading(NamedTuple):
+    """A person was about to mark this event's item as read."""
+
+    name: str
+    at: float
+
+
+class TurnedOff(NamedTuple):
+    """From before a person turned a medium off until after it was on again."""
+
+    person: str
+    medium: str
+    start: float
+    end: float
+    begun_while_off: int = 0
+    """Deliveries that began after the first call had returned, and before the second was made."""
+
+
 @dataclass
 class Fault:
     kind: str
@@ -102,6 +147,15 @@ class Ledger:
     faults: list[Fault] = field(default_factory=list)
     holds: list[Hold] = field(default_factory=list)
     unsubscribes: list[Unsubscribe] = field(default_factory=list)
+    steps: list[Row] = field(default_factory=list)
+    """The messages that `notify` made. They are not among `rows`."""
+    promises: list[Promise] = field(default_factory=list)
+    tellings: list[Telling] = field(default_factory=list)
+    items: list[Item] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
+    turned_off: list[TurnedOff] = field(default_factory=list)
+    ever_begun: set[str] = field(default_factory=set)
+    """Queue ids."""
     resends: list[tuple[str, str]] = field(default_factory=list)
     """The queue ids of each message and its copy, as an operator was told them."""
     unknown_since: dict[str, float] = field(default_factory=dict)
@@ -117,6 +171,10 @@ class Ledger:
     """Messages that were `unknown` or in flight after the phase with SIGTERM alone."""
     mishaps: list[str] = field(default_factory=list)
     """Processes that crashed, and faults that the system never answered."""
+
+    @property
+    def all_rows(self):
+        return self.rows + self.steps
 
 
 def append_records(path, records):

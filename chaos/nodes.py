@@ -22,6 +22,7 @@ processes.set_forkserver_preload(
         "asyncmy",
         "asyncpg",
         "chaos.nodes",
+        "chaos.people",
         "chaos.producer",
         "chaos.receiver",
         "reach.client",

@@ -1,4 +1,4 @@
-"""The services at the far end, in a process of their own: five webhooks and an SMTP server."""
+"""The services at the far end, in a process of their own: six webhooks and an SMTP server."""
 
 import asyncio
 import functools
@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 from aiosmtpd.smtp import SMTP
 
-from chaos.ledger import Arrival, now
+from chaos.ledger import Arrival, Telling, append_records, now
 from chaos.reporter import Reporter
 from chaos.settings import CONCURRENCY, LEASE_SECONDS, TIMEOUT_SECONDS
 from chaos.workload import kind_of, name_in
@@ -21,6 +21,7 @@ from chaos.workload import kind_of, name_in
 RECEIPT_PREFIX = "receipt-"
 _DELAYS = {"slow": LEASE_SECONDS + 0.3, "hang": TIMEOUT_SECONDS + 0.5}
 _NO_REPLY = ("reset", "hang", "dropped")
+_STEPS_REFUSED = 0.05  # so that digests are rendered again
 _REPORTING_ANSWERS = {("ok", True): 70, ("reset", True): 20, ("500", True): 4, ("reset", False): 6}
 
 
@@ -49,8 +50,9 @@ class Trap:
 
 
 class Receiver:
-    def __init__(self, ledger_file, reporter):
+    def __init__(self, ledger_file, tellings_path, reporter):
         self._ledger_file, self._reporter = ledger_file, reporter
+        self._tellings_path = tellings_path
         self._rng = random.Random(0)
         self._applied_keys = set()
         self._upset_once = set()
@@ -118,6 +120,8 @@ class Receiver:
         return await self._reporter.next_request()
 
     async def handle_request(self, request):
+        if request.path == "/personal":
+            return self._take_step(request.headers["Reach-Id"], await request.json())
         name = name_in((await request.json())["to"])
         node, key = request.headers["X-Node"], request.headers.get("Idempotency-Key")
         provider = request.path[1:]
@@ -132,6 +136,13 @@ class Receiver:
                 response.force_close()
             return response
         return web.json_response({"messageId": RECEIPT_PREFIX + name})
+
+    def _take_step(self, queue_id, step):
+        if self._rng.random() < _STEPS_REFUSED:
+            return web.Response(status=429)
+        telling = Telling(queue_id, step["to"], step["subject"], step["body"].split())
+        append_records(self._tellings_path, [telling])
+        return web.Response()
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if "mail" in self._outages:
@@ -197,16 +208,17 @@ class Receiver:
         return "ok", True
 
 
-def serve(control, ledger_path, report_url):
+def serve(control, ledger_path, tellings_path, report_url):
     """Send the ports down `control`, then answer its calls until it is closed."""
     logging.getLogger("mail.log").disabled = True
     logging.getLogger("aiohttp.server").disabled = True  # killed workers leave half requests
     with open(ledger_path, "w") as ledger_file:
-        asyncio.run(_serve(control, ledger_file, Reporter(report_url)))
+        asyncio.run(_serve(control, ledger_file, tellings_path, Reporter(report_url)))
 
 
-async def _serve(control, ledger_file, reporter):
-    receiver, reporting = Receiver(ledger_file, reporter), asyncio.create_task(reporter.run())
+async def _serve(control, ledger_file, tellings_path, reporter):
+    receiver = Receiver(ledger_file, tellings_path, reporter)
+    reporting = asyncio.create_task(reporter.run())
     await receiver.listen()
     control.send(receiver.ports)
     while True:

@@ -8,7 +8,7 @@ from chaos.workload import kind_of
 
 
 def figures(ledger, breaches):
-    statuses = Counter(row.status for row in ledger.rows)
+    statuses = Counter(row.status for row in ledger.all_rows)
     causes, _ = account_for_unknowns(ledger)
     errors = [receipt for receipt in ledger.receipts if not receipt.queue_id]
     accepted = {receipt.name for receipt in ledger.receipts if receipt.queue_id}
@@ -16,7 +16,7 @@ def figures(ledger, breaches):
     outages = Counter(kind for fault in ledger.faults for kind in fault.outages.values())
     keyed = Counter(each.name for each in ledger.arrivals if each.provider == "keyed")
     doubted = taken_in_doubt(ledger)
-    last_result = max(ledger.calm_at, *(row.changed_at for row in ledger.rows))
+    last_result = max(ledger.calm_at, *(row.changed_at for row in ledger.all_rows))
     return {
         "Messages accepted": len(accepted),
         "Faults": len(ledger.faults),
@@ -36,6 +36,7 @@ def figures(ledger, breaches):
         "Copies withdrawn by a report": sum(r.failure == "original_arrived" for r in ledger.rows),
         "Addresses unsubscribed": len(ledger.unsubscribes),
         "Messages suppressed": sum(row.failure == "suppressed" for row in ledger.rows),
+        **_notifications(ledger),
         "Seconds from the last fault to the last result": round(last_result - ledger.calm_at),
         **{f"`{status}`": statuses[status] for status in ("sent", "dead", "discarded", "unknown")},
         **{
@@ -43,6 +44,24 @@ def figures(ledger, breaches):
             for cause in ("kill -9", "pause", "restart", "receiver", "outage")
         },
         **{f"**{title}**": len(lines) for title, lines in breaches.items()},
+    }
+
+
+def _notifications(ledger):
+    digests = [each for each in ledger.tellings if each.template == "summary"]
+    reasons = Counter(row.failure for row in ledger.steps if row.status == "discarded")
+    return {
+        "Notifications": len({each.name for each in ledger.promises}),
+        "Notifications repeated": len({each.name for each in ledger.promises if each.duplicate}),
+        "Inbox items": len(ledger.items),
+        "Digests": len(digests),
+        "Events in digests": sum(len(each.names) for each in digests),
+        "Channels turned off": len(ledger.turned_off),
+        "Steps skipped": sum(not each.queue_id for each in ledger.promises),
+        **{
+            f"Steps ended as `{why}`": reasons[why]
+            for why in ("preference", "seen", "empty_digest")
+        },
     }
 
 

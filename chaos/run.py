@@ -59,7 +59,7 @@ def _sigterm_alone(cluster, rng):
     cluster.stop_workers()
     cluster.ledger.left_by_sigterm = [
         row.name
-        for row in cluster.witness.rows()
+        for row in cluster.witness.rows() + cluster.witness.steps()
         if row.status in ("unknown", "processing", "sending")
     ]
     cluster.tell_receiver("end_calm")

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from chaos.ledger import Lapse, Row
+from chaos.ledger import Item, Lapse, Row
 from chaos.nodes import NAME_LENGTH
 from chaos.workload import name_in
 
@@ -76,6 +76,13 @@ class Witness:
         """How many deliveries to this address have begun so far."""
         return self.execute("SELECT count(*) FROM chaos_beginning WHERE to_addr = :to", to=to)[0][0]
 
+    def ever_begun(self):
+        return {queue_id for (queue_id,) in self.execute("SELECT queue_id FROM chaos_beginning")}
+
+    def items(self):
+        stored = self.execute("SELECT body, recipient_id FROM hai_reach_inbox_item")
+        return [Item(*item) for item in stored]
+
     def ever_unknown(self):
         return {queue_id for (queue_id,) in self.execute("SELECT queue_id FROM chaos_doubt")}
 
@@ -93,7 +100,8 @@ class Witness:
 
     def backlog(self):
         """Messages that wait for nothing but a worker."""
-        untried = "status = 'pending' AND attempt_count = 0 AND provider <> 'limited'"
+        untried = "status = 'pending' AND attempt_count = 0"
+        untried += " AND provider NOT IN ('limited', 'personal')"
         return self.execute(f"SELECT count(*) FROM {MESSAGES} WHERE {untried}")[0][0]
 
     def in_flight(self):
@@ -113,8 +121,15 @@ class Witness:
         return bool(self.execute(sql, pattern=f"%:{pid}:%"))
 
     def rows(self):
+        return self._rows("recipient_id IS NULL")
+
+    def steps(self):
+        return self._rows("recipient_id IS NOT NULL")
+
+    def _rows(self, which):
         columns = "to_addr, queue_id, provider, status, last_failure, maybe_delivered, fallback_of"
-        stored = self.execute(f"SELECT {columns}, resend_of, delivery, updated_at FROM {MESSAGES}")
+        columns += ", resend_of, delivery, updated_at"
+        stored = self.execute(f"SELECT {columns} FROM {MESSAGES} WHERE {which}")
         return [Row(name_in(to), *rest, at / 1000) for to, *rest, at in stored]
 
     def lapses(self):

@@ -37,6 +37,11 @@ REPORTS = {
 EXPIRING_KINDS = ("expiring", "postponed")
 IMPATIENT_KINDS = ("impatient", "relapsed")
 
+NOTIFICATION = "comment"
+PEOPLE = [f"person-{number}" for number in range(4)]
+# The medium of each of the notification's templates.
+MEDIA = {"bell": "inbox", "reminder": "webhook", "summary": "webhook"}
+
 _SHARES = [share for share, _, _ in KINDS.values()]
 _BURST, _BURST_EVERY = 50, 2000
 
@@ -59,6 +64,14 @@ def address_of(name):
 
 def name_in(address):
     return address.partition("@")[0]
+
+
+def person_of(event):
+    return random.Random(event).choice(PEOPLE)
+
+
+def address_for(person, medium):
+    return person if medium == "inbox" else f"{person}-hook"
 
 
 def fields_of(name):

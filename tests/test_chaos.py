@@ -6,15 +6,33 @@ from pathlib import Path
 
 import pytest
 
-from chaos import checks, settling
+from chaos import checks, settling, telling
 from chaos.doubt import account_for_unknowns, most_in_doubt, states_hit_by_kills
-from chaos.ledger import Arrival, Fault, Hold, Lapse, Ledger, Receipt, Row, Unsubscribe
+from chaos.ledger import (
+    Arrival,
+    Fault,
+    Hold,
+    Item,
+    Lapse,
+    Ledger,
+    Promise,
+    Reading,
+    Receipt,
+    Row,
+    Telling,
+    TurnedOff,
+    Unsubscribe,
+)
 from chaos.report import table
 from chaos.settings import CONCURRENCY, RATE_PER_SECOND
+from chaos.workload import MEDIA, address_for, person_of
 from tests.conftest import DATABASES, _make_server
 from tests.support.servers import DATABASE_SERVERS, PgBouncer, Postgres, Redis
 
 POOLED = ["pgbouncer"] if "postgres" in DATABASES else []
+OF_ANOTHER = next(
+    f"event-{n}" for n in range(10, 99) if person_of(f"event-{n}") != person_of("event-9")
+)
 
 
 @pytest.mark.slow
@@ -91,6 +109,44 @@ def add_doubted(ledger, name, status="sent", delivery="delivered", applied=True)
     ledger.ever_unknown.add(name)
 
 
+def promise(ledger, name, template, status="sent", failure=None):
+    """A step of a notification, which ended at 20 s and has not arrived."""
+    queue_id, provider = f"{template} of {name}", "inbox" if template == "bell" else "personal"
+    ledger.promises.append(Promise(name, template, queue_id, False, 18, 19))
+    ledger.steps.append(Row(person_of(name), queue_id, provider, status, failure, changed_at=20))
+    return queue_id
+
+
+def tell(ledger, queue_id, template, *names, to=None):
+    to = to or address_for(person_of(names[0]), "webhook")
+    ledger.tellings.append(Telling(queue_id, to, template, list(names)))
+    ledger.ever_begun.add(queue_id)
+
+
+def turn_off(ledger, name, medium, start=17, end=19.5, begun=0):
+    ledger.turned_off.append(TurnedOff(person_of(name), medium, start, end, begun))
+
+
+def add_notifications(ledger):
+    ledger.ever_begun.add(promise(ledger, "event-1", "bell"))
+    ledger.items.append(Item("event-1", person_of("event-1")))
+    for template in ("reminder", "summary"):
+        tell(ledger, promise(ledger, "event-1", template), template, "event-1")
+    ledger.readings.append(Reading("event-2", 19))
+    promise(ledger, "event-2", "reminder", "discarded", "seen")
+    ledger.promises.append(Promise("event-2", "summary", "summary of event-1"))
+    for template, medium in MEDIA.items():
+        turn_off(ledger, OF_ANOTHER, medium)
+        promise(ledger, OF_ANOTHER, template, "discarded", "preference")
+        ledger.promises.append(Promise(OF_ANOTHER, template, None, False, 18, 19))
+    resent = promise(ledger, "event-3", "summary", "discarded")
+    ledger.lapses.append(Lapse(resent, "victim", "sending", "unknown", 12, 13))
+    ledger.steps.append(Row("person", "again", "personal", "sent", resend_of=resent))
+    ledger.resends.append((resent, "again"))
+    for queue_id in (resent, "again"):
+        tell(ledger, queue_id, "summary", "event-3")
+
+
 @pytest.fixture
 def ledger():
     """A small run in which everything is in order."""
@@ -130,6 +186,7 @@ def ledger():
     add_doubted(ledger, "returned-1", delivery="bounced")
     add_step(ledger, "returned-1")
     ledger.bounced_names.add("returned-1")
+    add_notifications(ledger)
     ledger.calm_at = 60
     for number in range(RATE_PER_SECOND * 2):
         add(ledger, f"limited-{number}", "limited", "sent", at=number / RATE_PER_SECOND)
@@ -138,8 +195,8 @@ def ledger():
 
 def test_a_sound_ledger_passes_every_check(ledger):
     assert not any(checks.judge(ledger).values())
-    assert account_for_unknowns(ledger)[0] == {"kill -9": 2, "receiver": 3, "outage": 1}
-    assert states_hit_by_kills(ledger) == {"processing": 1, "sending": 1, "answered": 1}
+    assert account_for_unknowns(ledger)[0] == {"kill -9": 3, "receiver": 3, "outage": 1}
+    assert states_hit_by_kills(ledger) == {"processing": 1, "sending": 2, "answered": 1}
 
 
 def test_a_pause_and_then_a_kill_of_one_worker_each_have_their_own_bound(ledger):
@@ -153,7 +210,51 @@ def test_a_pause_and_then_a_kill_of_one_worker_each_have_their_own_bound(ledger)
     assert (causes["pause"], problems) == (CONCURRENCY["plain"], [])
 
 
+def mistellings(template):
+    def never(it, *ending):
+        promise(it, "event-9", template, *ending)
+
+    first = f"{template} of event-1"
+    return {
+        "in a second message": lambda it: tell(it, "other", template, "event-1"),
+        "its message came twice": lambda it: tell(it, first, template, "event-1"),
+        "two ids for one key": lambda it: it.promises.append(Promise("event-1", template, "other")),
+        "to another": lambda it: tell(it, "other", template, "event-9", to="stranger"),
+        "missing from a message that went": never,
+        "no row": lambda it: it.promises.append(Promise("event-9", template, "gone")),
+        "dead": lambda it: never(it, "dead"),
+        "withdrawn unread": lambda it: never(it, "discarded", "seen"),
+        "read only afterwards": lambda it: (never(it), it.readings.append(Reading("event-9", 21))),
+        "skipped while on": lambda it: it.promises.append(Promise("event-9", template, None)),
+        "stopped long after it was on again": lambda it: (
+            never(it, "discarded", "preference"),
+            turn_off(it, "event-9", "webhook", 1, 2),
+        ),
+        "stopped by another medium": lambda it: (
+            never(it, "discarded", "preference"),
+            turn_off(it, "event-9", "inbox"),
+        ),
+        "nothing to judge": lambda it: (it.tellings.clear(), it.promises.clear()),
+    }
+
+
 DOCTORINGS = {
+    telling.digests: mistellings("summary")
+    | {"twice in one": lambda it: it.tellings[1].names.append("event-1")},
+    telling.reminders: mistellings("reminder"),
+    telling.inbox_items: {
+        "doubled": lambda it: it.items.append(it.items[0]),
+        "missing": lambda it: promise(it, "event-9", "bell"),
+        "in another's inbox": lambda it: it.items.append(Item("event-9", "stranger")),
+        "stopped while on": lambda it: promise(it, "event-9", "bell", "discarded", "preference"),
+        "nothing to judge": lambda it: (it.items.clear(), it.promises.clear()),
+    },
+    telling.preferences: {
+        "begun while off": lambda it: turn_off(it, "event-1", "webhook", begun=1),
+        "told without beginning": lambda it: it.ever_begun.remove("summary of event-1"),
+        "stored without beginning": lambda it: it.ever_begun.remove("bell of event-1"),
+        "nothing to judge": lambda it: it.turned_off.clear(),
+    },
     checks.lost: {
         "a receipt without a row": lambda it: it.receipts.append(Receipt("plain-9", 0, "gone")),
         "dead for no reason": lambda it: add(it, "plain-9", "plain", "dead", answer=None),
@@ -218,6 +319,7 @@ DOCTORINGS = {
     },
     checks.unknown_bound: {
         "a healthy delivery": lambda it: change_row(it, "repeated-1", status="unknown"),
+        "a step with no fault": lambda it: promise(it, "event-9", "summary", "unknown"),
         "a slow answer": lambda it: add(it, "plain-9", "plain", "unknown", answer="slow"),
         "an idempotent receiver": lambda it: change_row(it, "relapsed-1", status="unknown"),
         "a bystander": lambda it: add_lapsed(it, "plain-9", node="bystander"),
