@@ -5,12 +5,13 @@ from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
 from reach import ErrorCode
 from reach.storage.drivers.server import POOL_SIZE
 from tests.support.databases import in_schema
 from tests.support.http_receiver import DROP
-from tests.support.people import COMMENT, digests_received, notify
+from tests.support.people import ANN, COMMENT, digests_received, notify
 from tests.support.shortcuts import counts, drain, enqueue, error_of
 from tests.support.waiting import wait_until
 
@@ -162,3 +163,17 @@ def test_a_lost_reply_to_the_commit_stores_each_step_once(
     clock.advance(HOUR)
     assert drain(client) == {"sent": 2}
     assert digests_received(http_receiver) == [["needle"]]
+
+
+async def test_an_async_session_joins_a_digest_unless_it_commits_each_statement(
+    make_async_client, people_settings, database
+):
+    client = await make_async_client(people_settings(database))
+    drivers = {"sqlite": "sqlite+aiosqlite", "postgres": "postgresql+asyncpg"}
+    url = sa.make_url(database.url).set(drivername=drivers.get(database.kind, "mysql+asyncmy"))
+    for options, joins in (({"isolation_level": "AUTOCOMMIT"}, False), ({}, True)):
+        engine = create_async_engine(url, poolclass=sa.NullPool, **options)
+        async with AsyncSession(engine) as session, session.begin():
+            result = await client.notify("hourly", ANN, COMMENT, connection=session)
+        assert result.success if joins else "autocommit" in result.error.message
+    assert len((await client.queue.list()).unwrap()) == 1
