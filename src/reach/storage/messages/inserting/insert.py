@@ -1,10 +1,6 @@
 """The one insert of messages. It runs in the transaction that it is given, and commits nothing."""
 
-import functools
 from typing import Any
-
-import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql
 
 from reach.model.errors import ReachError
 from reach.model.settings import QueueSettings
@@ -14,27 +10,20 @@ from reach.policy.admission import Admission
 from reach.policy.suppression import lets_fallback_go_on
 from reach.storage.address_key import AddressKey
 from reach.storage.drivers.base import Row, Transaction
-from reach.storage.drivers.postgres import WAKE_CHANNEL
 from reach.storage.messages.attachments import insert_files
-from reach.storage.messages.clauses import log
 from reach.storage.messages.cleanup.erase import erase_only
 from reach.storage.messages.fallback import queue_fallback_if_undelivered
 from reach.storage.messages.inserting.dedupe import ids_after_deduplication
 from reach.storage.messages.inserting.new_rows import RETRY_COLUMNS, NewRow, mark_suppressed
+from reach.storage.messages.inserting.statements import insert_arrays, insert_one, select_facts
 from reach.storage.messages.other_addresses import index_other_addresses
-from reach.storage.provider_health import is_failing
 from reach.storage.schema import send_log
 from reach.storage.sql.json_text import to_json
-from reach.storage.sql.statement import Sql, Statement, plain_type
-from reach.storage.suppressions import any_is_listed, records_by_hash
+from reach.storage.suppressions import records_by_hash
 
 _OFTEN_SHARED = {"status", "provider", "priority", "batch", "template", "topic", *RETRY_COLUMNS}
 _MOST_GUARDED = 200  # past this, asking first is cheaper than risking a second insert
 _MOST_COPIED = 2000  # rows at a time, so that a large commit is not in memory twice
-# An open transaction may hold a dedupe key for long, and the insert is shared with other callers.
-# The limit ends with the insert, because the commit has to queue for the lock of NOTIFY.
-_STOP_WAITING = "(SELECT set_config('lock_timeout', '2ms', true)) IS NOT NULL"
-_WAIT_AGAIN = "(SELECT set_config('lock_timeout', '0', true) || count(*) FROM inserted) AS waits"
 
 
 class Inserter:
@@ -75,9 +64,11 @@ class Inserter:
         # is on the suppression list, and whether the log of a send has a pause to end.
         facts = {"hashes": sorted(hashes), "senders": list(senders)}
         asks_first = not announce or bool(relative) or len(rows) > _MOST_GUARDED
+        if not asks_first and len(rows) == 1 and await self._insert_alone(transaction, rows[0]):
+            return [rows[0].queue_id]
         inserted = None
         if asks_first:
-            [found] = await transaction.rows(_select_facts(bool(facts["senders"])), **facts)
+            [found] = await transaction.rows(select_facts(bool(facts["senders"])), **facts)
             _set_deadlines(relative, found["at"])
         else:
             found = await self._insert_and_announce(transaction, rows, facts, guarded=True)
@@ -130,6 +121,16 @@ class Inserter:
             await queue_fallback_if_undelivered(transaction, self, row.queue_id)
             await erase_only(transaction, [row.queue_id])
 
+    async def _insert_alone(self, transaction: Transaction, row: NewRow) -> bool:
+        """The usual `enqueue`. False if the row needs more than that, and is not stored."""
+        columns = row.columns
+        if row.tried or columns["status"] != "pending" or "dedupe_hash" in columns:
+            return False
+        if row.has_more_rows:
+            return False
+        row.tried = True
+        return bool(await transaction.rows(insert_one((*columns,)), **self._retry | columns))
+
     async def _insert_and_announce(
         self, transaction: Transaction, rows: list[NewRow], facts: dict[str, Any], *, guarded: bool
     ) -> Row:
@@ -152,7 +153,7 @@ class Inserter:
                 varying.append(name)
         providers = {columns["provider"] for columns in values if columns["status"] == "pending"}
         logs_sends = bool(facts["senders"])
-        statement = _insert_arrays(names, tuple(varying), may_exist, guarded, logs_sends)
+        statement = insert_arrays(names, tuple(varying), may_exist, guarded, logs_sends)
         return (await transaction.rows(statement, providers=[*providers], **params))[0]
 
     async def _insert_each(
@@ -206,60 +207,3 @@ def _hold_for_quiet_hours(rows: list[NewRow], admission: Admission) -> None:
             continue  # it was copied from a damaged row, and its attempt will record that
         if held_until is not None:
             columns["next_attempt_at"], columns["held_zone"] = held_until, row.timezone or ""
-
-
-def _failing(sql: Sql) -> Any:
-    return is_failing(lambda name: sql.one_of(name, "senders")).label("failing")
-
-
-@functools.cache
-def _select_facts(logs_sends: bool) -> Statement:
-    def build(sql: Sql) -> Any:
-        facts = [sql.now.label("at"), any_is_listed(sql).label("listed")]
-        return sa.select(*facts, _failing(sql)) if logs_sends else sa.select(*facts)
-
-    return Statement(build)
-
-
-@functools.lru_cache(maxsize=256)
-def _insert_arrays(
-    names: tuple[str, ...],
-    varying: tuple[str, ...],
-    may_exist: bool,
-    guarded: bool,
-    logs_sends: bool,
-) -> Statement:
-    """PostgreSQL's insert of any number of rows, with the wake-up, in one round trip."""
-
-    def build(sql: Sql) -> Any:
-        values: dict[str, Any] = {
-            name: sql.value_for(log[name]) for name in (*names, *RETRY_COLUMNS)
-        }
-        if varying:
-            arrays = (sql.param(name, postgresql.ARRAY(plain_type(log[name]))) for name in varying)
-            values |= sa.func.unnest(*arrays).table_valued(*varying).render_derived("new").c.items()
-        due = sa.func.greatest(sql.now, values.get("next_attempt_at", 0))
-        values |= {"created_at": sql.now, "updated_at": sql.now}
-        values["next_attempt_at"] = sa.case((values["status"] == "pending", due))
-        # Looking for conflicts first costs a quarter of the insert.
-        insert = sql.insert_unless_present(send_log) if may_exist else sa.insert(send_log)
-        source = sa.select(*values.values())
-        checked = sa.select(any_is_listed(sql).label("listed")).cte("checked")
-        listed = sa.select(checked.c.listed).scalar_subquery()
-        if guarded:
-            source = source.where(~listed)
-        if keyed := "dedupe_hash" in names:
-            source = source.where(sa.text(_STOP_WAITING))
-            insert = insert.returning(sa.literal_column("1"))
-        insert = insert.from_select(list(values), source)
-        providers = sa.func.unnest(sql.param("providers", postgresql.ARRAY(sa.Text())))
-        channel: Any = sa.literal_column(WAKE_CHANNEL)
-        notices = sa.func.count(sa.func.pg_notify(channel, providers.column_valued("name")))
-        answers: list[Any] = [notices, _failing(sql)] if logs_sends else [notices]
-        if guarded:
-            answers.append(listed.label("listed"))
-        if keyed:
-            answers.append(sa.text(_WAIT_AGAIN))
-        return sa.select(*answers).add_cte(insert.cte("inserted"))
-
-    return Statement(build)
