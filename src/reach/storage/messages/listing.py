@@ -43,7 +43,7 @@ def _select_page(status: Status | None, shape: frozenset[str], newest_first: boo
             narrowing += [(log.message_id + "" == message_id) | (log.service_id + "" == message_id)]
         as_other = (other.address_hash == address_hash, other.queue_id == log.queue_id)
         return sa.union(
-            found(sql, "hai_reach_by_recipient", log.to_hash == address_hash, *narrowing),
+            found(sql, "hai_reach_by_address", log.to_hash == address_hash, *narrowing),
             found(sql, "PRIMARY", *as_other, *narrowing),
         ).subquery()
 

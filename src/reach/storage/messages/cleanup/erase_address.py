@@ -48,7 +48,7 @@ class Erased:
 
 @Statement
 def _select_addressed(sql: Sql) -> Any:
-    found = via("hai_reach_by_recipient", sa.select(log.queue_id))
+    found = via("hai_reach_by_address", sa.select(log.queue_id))
     return found.where(log.to_hash == sql.integer("address_hash")).limit(BATCH)
 
 

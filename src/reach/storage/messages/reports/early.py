@@ -31,7 +31,9 @@ def _select_due(sql: Sql) -> Any:
 
 
 def _is_one_of(sql: Sql) -> Any:
-    return sql.one_of(_early.report_key, "keys") & sql.one_of(_early.digest + "", "digests")
+    return sql.one_of(_early.report_key, "keys") & sql.one_of(
+        _early.content_hash + "", "content_hashes"
+    )
 
 
 _delete = Statement(lambda sql: sa.delete(early_reports).where(_is_one_of(sql)))
@@ -54,7 +56,7 @@ async def keep(transaction: Transaction, reports: Sequence[StoredReport]) -> Non
     rows = [
         {
             "report_key": key_of(report),
-            "digest": hashlib.sha256(text.encode()).hexdigest()[:32],
+            "content_hash": hashlib.sha256(text.encode()).hexdigest()[:32],
             "provider": report.provider,
             "report_json": text,
             "received_at": now,
@@ -79,12 +81,15 @@ def read(row: Row) -> StoredReport:
 
 
 async def close_or_put_off(transaction: Transaction, rows: Sequence[Row], found: set[str]) -> None:
-    """`found` has the digests of those whose message has turned up."""
+    """`found` has the content hashes of those whose message has turned up."""
     oldest = await transaction.now() - _KEPT_MS
-    done = [row for row in rows if row["digest"] in found or row["received_at"] < oldest]
-    closed = {row["digest"] for row in done}
-    rest = [row for row in rows if row["digest"] not in closed]
+    done = [row for row in rows if row["content_hash"] in found or row["received_at"] < oldest]
+    closed = {row["content_hash"] for row in done}
+    rest = [row for row in rows if row["content_hash"] not in closed]
     for statement, group in ((_delete, done), (_put_off, rest)):
         if group:
-            keys, digests = [row["report_key"] for row in group], [row["digest"] for row in group]
-            await transaction.count(statement, keys=keys, digests=digests)
+            keys, content_hashes = (
+                [row["report_key"] for row in group],
+                [row["content_hash"] for row in group],
+            )
+            await transaction.count(statement, keys=keys, content_hashes=content_hashes)

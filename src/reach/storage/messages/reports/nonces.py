@@ -21,7 +21,7 @@ _nonce = report_nonces.c
 @Statement
 def _select_bound(sql: Sql) -> Any:
     # A locking read sees what another process has committed since this transaction began.
-    bound = sa.select(_nonce.token, _nonce.digest).where(sql.one_of(_nonce.token, "tokens"))
+    bound = sa.select(_nonce.token, _nonce.content_hash).where(sql.one_of(_nonce.token, "tokens"))
     return bound.with_for_update()
 
 
@@ -42,8 +42,8 @@ async def bind(transaction: Transaction, requests: Sequence[Sequence[Report]]) -
         tokens = sorted(first)
         await transaction.insert_unless_present(report_nonces, [first[t] for t in tokens])
         stored = await transaction.rows(_select_bound, tokens=tokens)
-        bound = {row["token"]: row["digest"] for row in stored}
-    return [all(bound.get(row["token"]) == row["digest"] for row in rows) for rows in offered]
+        bound = {row["token"]: row["content_hash"] for row in stored}
+    return [all(bound.get(row["token"]) == row["content_hash"] for row in rows) for rows in offered]
 
 
 class NonceSweeper:
@@ -63,7 +63,7 @@ class NonceSweeper:
 
 
 def _row(nonce: ReportNonce) -> Row:
-    token, digest = (
+    token, content_hash = (
         hashlib.sha256(data).hexdigest()[:32] for data in (nonce.token.encode(), nonce.content)
     )
-    return {"token": token, "digest": digest, "expires_at": nonce.expires_at_ms}
+    return {"token": token, "content_hash": content_hash, "expires_at": nonce.expires_at_ms}

@@ -116,9 +116,11 @@ class ReportWriter:
 
     async def _match(self, rows: Sequence[Row], *, wait: bool) -> None:
         async def match(transaction: Transaction) -> _Written:
-            reports = {row["digest"]: early.read(row) for row in rows}
+            reports = {row["content_hash"]: early.read(row) for row in rows}
             effects = await self._apply(transaction, list(reports.values()), wait=wait)
-            found = {digest for digest, report in reports.items() if report in effects.rows}
+            found = {
+                content_hash for content_hash, report in reports.items() if report in effects.rows
+            }
             await early.close_or_put_off(transaction, rows, found)
             # One that named its recipient had that address suppressed as it came in.
             return effects, dict.fromkeys(r for r in effects.new if r.recipient_hash is None)

@@ -118,7 +118,7 @@ def _add_addresses() -> None:
     hash_stored_addresses(op.get_bind())  # before the indexes, which are quicker to build at once
     _index("hai_reach_suppression_by_time", "hai_reach_suppression", ["created_at"])
     _index("hai_reach_other_by_hash", "hai_reach_other_address", ["address_hash"])
-    _index("hai_reach_by_recipient", MESSAGES, ["to_hash"], "to_hash IS NOT NULL")
+    _index("hai_reach_by_address", MESSAGES, ["to_hash"], "to_hash IS NOT NULL")
 
 
 def _add_index_of_erased() -> None:
@@ -131,7 +131,7 @@ def _add_reports() -> None:
     _table(
         "hai_reach_early_report",
         Column("report_key", ExactText(255), primary_key=True),
-        Column("digest", ExactText(32), primary_key=True),
+        Column("content_hash", ExactText(32), primary_key=True),
         Column("provider", ExactText(190), nullable=False),
         Column("report_json", LONG_TEXT, nullable=False),
         Column("received_at", BigInteger, nullable=False),
@@ -148,7 +148,7 @@ def _add_report_nonces() -> None:
     _table(
         "hai_reach_report_nonce",
         Column("token", ExactText(32), primary_key=True),
-        Column("digest", ExactText(32), nullable=False),
+        Column("content_hash", ExactText(32), nullable=False),
         Column("expires_at", BigInteger, nullable=False),
     )
     _index("hai_reach_nonce_by_time", "hai_reach_report_nonce", ["expires_at"])
