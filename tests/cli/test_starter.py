@@ -41,7 +41,7 @@ def test_the_starter_names_its_extra_only_where_that_is_missing(cli, monkeypatch
     Path("other").mkdir()
     assert cli("init", "--templates", "-c", "other/reach.toml").stderr == ""
     monkeypatch.setitem(sys.modules, "css_inline", None)
-    assert "reach-notify[templates]" in cli("init", "--templates").stderr
+    assert 'pip install "css-inline>=' in cli("init", "--templates").stderr
     assert Path("templates/receipt.html").exists()
 
 

@@ -195,8 +195,8 @@ async def test_a_wrong_password_or_database_name_says_what_to_check(server_datab
 async def test_a_missing_driver_names_its_extra(server_database, monkeypatch):
     for driver in ("asyncpg", "asyncmy"):
         monkeypatch.setitem(sys.modules, driver, None)
-    extra = "postgres" if server_database.kind == "postgres" else "mysql"
-    assert f"reach-notify[{extra}]" in await problem_with(server_database.url)
+    driver = "asyncpg" if server_database.kind == "postgres" else "asyncmy"
+    assert f'pip install "{driver}>=' in await problem_with(server_database.url)
 
 
 async def test_each_way_to_say_no_tls_connects_to_a_server_without_it(server_database):

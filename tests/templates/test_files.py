@@ -381,5 +381,5 @@ client.send(to="mei@example.com", provider="email", html="<p>hi</p>").unwrap()
 
 @pytest.mark.slow
 def test_without_the_extra_init_names_it_and_a_calls_html_goes(folder, smtp_receiver):
-    assert "reach-notify[templates]" in run_program(WITHOUT_EXTRA, folder, smtp_receiver.port)
+    assert 'pip install "css-inline>=' in run_program(WITHOUT_EXTRA, folder, smtp_receiver.port)
     assert smtp_receiver.mails[0].message.get_content_type() == "text/html"

@@ -63,8 +63,16 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ImportError as missing:
         raise config_error(
             f"The package {missing.name or module} is not installed. "
-            f"Install it with: pip install 'reach-notify[{extra}]'"
+            f"It is part of the extra `{extra}`. Install that with: pip install {_packages(extra)}"
         ) from None
+
+
+def _packages(extra: str) -> str:
+    """By their own names: no index has Reach, so asking for its extra could fetch a stranger's."""
+    from importlib.metadata import requires
+
+    lines = (line.partition(";") for line in requires("reach-notify") or ())
+    return " ".join(f'"{name.strip()}"' for name, _, marker in lines if f"'{extra}'" in marker)
 
 
 def require_templates_extra() -> None:

@@ -106,7 +106,7 @@ def test_without_the_package_the_error_names_the_extra(service):
         f"print(reach.Reach().init({{'providers': [{service.config()!r}]}}).error.message)"
     )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert "pip install 'reach-notify[apprise]'" in output
+    assert 'pip install "apprise<3,>=2.4"' in output
 
 
 @pytest.mark.parametrize("options", ["", "?format=markdown"])

@@ -232,7 +232,7 @@ async def test_a_failing_source_sends_nothing_and_is_not_quoted(ses, open_provid
 async def test_botocore_is_needed_only_without_a_key(ses, open_provider, monkeypatch):
     monkeypatch.setitem(sys.modules, "botocore", None)
     open_provider(ses.provider())
-    with pytest.raises(ReachError, match=r"reach-notify\[ses\]"):
+    with pytest.raises(ReachError, match='pip install "botocore>='):
         open_provider(ses.provider(**NO_KEY))
 
 

@@ -19,7 +19,7 @@ _ADVICE = {
     "current": "The schema is up to date.",
     "older": "The tables are from an older Reach. Stop all nodes, back up the database and run "
     "`reach db upgrade`.",
-    "newer": "The tables are from a newer Reach. Upgrade the reach-notify package on this node.",
+    "newer": "The tables are from a newer Reach. Upgrade Reach on this node.",
     "foreign": (
         "The database has hai_reach_* tables that Reach did not create, or that were changed. "
         "Rename or drop them, or set `database` to another database."
