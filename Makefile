@@ -13,7 +13,7 @@ MAKEFLAGS += --no-print-directory
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 14
 
-demo: $(VENV)/.demo ## Deliver mail and webhooks to receivers on loopback
+demo: $(VENV)/.demo ## Show an outage, an unsubscribe and an unknown, with receivers on loopback
 	@$(BIN)/python examples/demo.py
 
 inbox: $(VENV)/.inbox ## Serve an example site with a bell, an inbox and digest mail

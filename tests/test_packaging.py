@@ -77,19 +77,17 @@ def test_an_installation_without_extras_delivers_a_message(package, source, tmp_
     assert [request.json["body"] for request in receiver.requests] == ["installed"]
 
 
-def test_the_demo_retries_one_message_resolves_another_and_delivers_each_once(tmp_path):
+def test_the_demo_shows_an_outage_an_unsubscribe_and_a_settled_unknown(tmp_path):
     output = run(sys.executable, CHECKOUT / "examples/demo.py", cwd=tmp_path)
-    lines = [" ".join(line.split()) for line in output.splitlines()]
-    for start in (
-        "welcome mail attempt 1 failed (smtp_451)",
-        "welcome mail attempt 2 sent",
-        "signup webhook attempt 1 sent",
-        "invoice webhook attempt 1 unknown",
-        "invoice webhook is in them: resolved as sent",
-        "mail to mei@example.com: Welcome, Mei | Hello Mei, your account is ready.",
-        "webhook to sales: Mei signed up",
-        "webhook to billing: Invoice 1042 is due",
-        "The queue: 3 sent",
+    for words in (
+        "pauses the provider (smtp_421)",
+        "20 mails have reached 20 readers",
+        "is now unsubscribed",
+        "1 is suppressed and 19 arrive",
+        "the webhook is unknown (connection_lost)",
+        "it is sent and delivered",
+        "Copies at the receiver: 1.",
+        "The queue: 40 sent, 1 discarded",
     ):
-        assert sum(line.startswith(start) for line in lines) == 1, output
+        assert words in output
     assert not list(tmp_path.iterdir())
