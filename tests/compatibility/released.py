@@ -34,6 +34,7 @@ def load_released(database, version, scratch):
         tables.reflect(reading)
         for table in tables.sorted_tables:
             if table.name != VERSION_TABLE:
+                writing.execute(table.delete())  # the migration has drawn keys of its own
                 for row in reading.execute(table.select()).mappings():
                     writing.execute(table.insert(), {k: _in_utc(v) for k, v in row.items()})
 

@@ -1,5 +1,6 @@
 """What a released version stored opens whole, and is delivered from."""
 
+from collections import Counter
 from datetime import timedelta
 
 import pytest
@@ -7,13 +8,18 @@ import pytest
 from reach import Clock, Reach
 from reach.storage.schema import VERSION
 from tests.compatibility.released import RELEASED, load_released
-from tests.compatibility.write_database import WRITTEN_AT, configuration
+from tests.compatibility.write_database import WRITTEN_AT, configuration, configuration_with_people
 from tests.support.http_receiver import Reply
 
 
 @pytest.fixture(params=RELEASED)
-def client(request, make_client, database, tmp_path, http_receiver, smtp_receiver):
-    load_released(database, request.param, tmp_path)
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def client(version, make_client, database, tmp_path, http_receiver, smtp_receiver):
+    load_released(database, version, tmp_path)
     config = configuration("", http_receiver, smtp_receiver) | {"database": database.url}
     Reach(config).db.upgrade().unwrap()
     return make_client(config, clock=Clock(at=WRITTEN_AT + timedelta(hours=2)))
@@ -24,9 +30,11 @@ def test_every_earlier_schema_has_a_released_database():
     assert earlier <= set(RELEASED)
 
 
-def test_states_history_keys_and_templates_are_all_there(client):
+def test_states_history_keys_and_templates_are_all_there(client, version):
     counts = {status: n for status, n in client.queue.stats().unwrap().items() if n}
-    assert counts == {"pending": 5, "sent": 1, "unknown": 1, "dead": 1, "discarded": 1}
+    expected = Counter(pending=5, sent=1, unknown=1, dead=1, discarded=1)
+    of_people = Counter(pending=2, sent=2, discarded=1) if version != "0001" else Counter()
+    assert counts == expected + of_people
     (unknown,) = client.queue.list(status="unknown").unwrap()
     (attempt,) = client.queue.attempts(unknown.queue_id).unwrap()
     assert (attempt.failure, attempt.maybe_delivered) == ("connection_lost", True)
@@ -56,3 +64,32 @@ def test_what_was_waiting_is_delivered_once(client, http_receiver, smtp_receiver
     )
     assert invoice.message["X-Order"] == "7"
     assert [file.get_content() for file in invoice.message.iter_attachments()] == [b"%PDF\x00\xff"]
+
+
+@pytest.mark.parametrize("version", RELEASED[1:])
+def test_people_keep_their_inboxes_choices_digests_and_links(
+    version, make_client, database, tmp_path, http_receiver, smtp_receiver
+):
+    load_released(database, version, tmp_path)
+    config = configuration_with_people("", http_receiver, smtp_receiver) | {
+        "database": database.url
+    }
+    Reach(config).db.upgrade().unwrap()
+    client = make_client(config, clock=(clock := Clock(at=WRITTEN_AT + timedelta(hours=2))))
+    assert client.recipients.list(to="Ann@example.com").unwrap()[0].timezone == "Asia/Tokyo"
+    assert [each.medium for each in client.preferences.get("ann").unwrap().choices] == ["sms"]
+    assert client.suppressions.check("gone@example.com").unwrap().reason == "bounced"
+    assert [item.url for item in client.inbox.list("ann", unread=True).unwrap()] == ["/unread"]
+    repeat = client.notify("comment", "ann", {"text": "again"}, dedupe_key="unread").unwrap()
+    assert [each.duplicate for each in repeat] == [True] * 3
+    new = client.notify("comment", "ann", {"text": "new"}).unwrap()
+    assert new[2].queue_id == repeat[2].queue_id
+
+    clock.advance(timedelta(hours=22))
+    client.worker.drain().unwrap()
+    assert [r.json["body"] for r in http_receiver.requests if r.json["to"] == "a"] == [
+        "unread new "
+    ]
+    [reminder] = [mail for mail in smtp_receiver.mails if mail.subject == "For 安"]
+    token = reminder.message["List-Unsubscribe"].strip(" <>").rpartition("/")[2]
+    assert client.unsubscribes.add(token).unwrap().linked.state == "unsubscribed"

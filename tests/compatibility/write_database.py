@@ -35,8 +35,44 @@ def configuration(path, http, smtp):
     }
 
 
+def configuration_with_people(path, http, smtp):
+    config = configuration(path, http, smtp)
+    config["providers"].append({"name": "inbox", "type": "inbox"})
+    summary = "{% for event in events %}{{ event.text }} {% endfor %}"
+    steps = [
+        {"template": "bell"},
+        {"template": "reminder", "delay": "1d", "unless_seen": True},
+        {"template": "summary", "digest": "1d", "unless_seen": True},
+    ]
+    return config | {
+        "topics": [{"name": "comments"}],
+        "links": {"base_url": "https://example.com", "secrets": ["the-fixture-link-secret"]},
+        "templates": [
+            {"name": "bell", "provider": "inbox", "body": "{text}", "extra": {"url": "/{text}"}},
+            {"name": "reminder", "provider": "email", "subject": "For {name}", "body": "{text}"},
+            {"name": "summary", "provider": "webhook", "engine": "jinja", "body": summary},
+        ],
+        "notifications": [{"name": "comment", "topic": "comments", "steps": steps}],
+    }
+
+
+def write_people(config):
+    """All that the second schema added. Nothing of it is due within a day."""
+    with Reach(config, worker=False, clock=Clock(at=WRITTEN_AT)) as reach:
+        ann = {"email": "ann@example.com", "vars": {"name": "安"}, "addresses": {"webhook": "a"}}
+        reach.recipients.save("ann", timezone="Asia/Tokyo", **ann).unwrap()
+        reach.preferences.set("ann", medium="sms", enabled=False).unwrap()
+        reach.suppressions.add("gone@example.com", reason="bounced").unwrap()
+        for text in ("read", "unread"):
+            steps = reach.notify("comment", "ann", {"text": text}, dedupe_key=text).unwrap()
+            reach.worker.drain().unwrap()
+            if text == "read":
+                reach.inbox.mark_read("ann", [steps[0].queue_id]).unwrap()
+
+
 def write(path):
     with HttpReceiver() as http, SmtpReceiver() as smtp:
+        write_people(configuration_with_people(path, http, smtp))
         quiet = {"enabled": True, "strategy": "delay", "start": "20:00", "end": "22:00"}
         config = configuration(path, http, smtp) | {"dnd": quiet | {"timezone": "UTC"}}
         with Reach(config, worker=False, clock=Clock(at=WRITTEN_AT)) as reach:
