@@ -11,12 +11,14 @@ from benchmarks import (
     markdown,
     notify,
     outage,
+    outage_peers,
     races,
     release,
     reports,
     review,
     scale,
     serve,
+    upgrade,
 )
 from benchmarks.failing_service import OUTAGES
 from benchmarks.lab import Lab
@@ -24,7 +26,7 @@ from benchmarks.lab import Lab
 # Each gives its header and then its rows.
 TABLES = scale.TABLES | bulk.TABLES | serve.TABLES | review.TABLES | outage.TABLES
 TABLES |= consent.TABLES | markdown.TABLES | notify.TABLES
-TABLES |= email_apis.TABLES | reports.TABLES
+TABLES |= email_apis.TABLES | reports.TABLES | outage_peers.TABLES | upgrade.TABLES
 TABLES["dkim"] = races.dkim
 
 

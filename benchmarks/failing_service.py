@@ -15,6 +15,10 @@ TIMEOUT_MS = 2000
 _NUMBER = re.compile(rb"number=(-?\d+);")
 
 
+def numbered_body(number):
+    return f"number={number};{BODY}"[: len(BODY)]
+
+
 def _http_error(status):
     return f"HTTP/1.1 {status} Trouble\r\nContent-Length: 0\r\n\r\n".encode()
 
@@ -38,6 +42,7 @@ class _MailServer(_Tracked, SmtpSession):
     def reply_to(self, command):
         outage = self.tally.is_down and self.tally.outage
         if outage == "smtp-421" and command in (b"EHLO", b"HELO", b"MAIL"):
+            self.tally.tries_while_down += 1
             asyncio.get_running_loop().call_soon(self.transport.close)
             return b"421 4.3.2 Service not available\r\n"
         if outage == "smtp-535" and command == b"MAIL":  # a session from before the outage
@@ -62,6 +67,8 @@ class FailingService:
         self.arrivals = Counter()
         """How often each number's content came, whatever the answer was."""
         self.accepted_at = {}
+        self.tries_while_down = 0
+        """Webhooks that it failed, and mail sessions that it turned away with 421."""
         self.connections = set()
         self._fails_after, self._delay = fails_after, delay
         self._is_mail = outage.startswith("smtp")
@@ -92,7 +99,7 @@ class FailingService:
 
     def messages(self, numbers):
         fields = {"provider": self.outage, "to": TO, "subject": SUBJECT}
-        return (fields | {"body": f"number={n};{BODY}"[: len(BODY)]} for n in numbers)
+        return (fields | {"body": numbered_body(n)} for n in numbers)
 
     async def recover(self):
         if self.is_down and self.outage == "refused":
@@ -105,6 +112,7 @@ class FailingService:
         if number < 0:
             reply = _http_error(500)
         elif self.is_down and not self._is_mail:
+            self.tries_while_down += 1
             reply = _http_error(self.outage) if self.outage.isdigit() else b""
         else:
             self.accepted_at[number] = time.monotonic()

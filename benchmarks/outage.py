@@ -76,12 +76,14 @@ def outages(lab, kinds=OUTAGES):
             yield uvloop.run(_hour_of(kind, database, lab.scaled(100_000)))
 
 
-async def _hour_of(kind, database, count):
-    clock = Clock(at=datetime.now(UTC))
+async def through_outage(service, database, count, span, afterwards=None):
+    """The counts by status once the service is back, and the probes that failed.
+
+    `afterwards` is then called with the configuration, and what it queues is delivered too.
+    """
+    clock, config = Clock(at=datetime.now(UTC)), config_for(database, service)
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
-        service = await enter(FailingService(kind, fails_after=count // 10))
-        config = config_for(database, service)
         nodes = [await enter(AsyncReach(config, worker=False, clock=clock)) for _ in range(WORKERS)]
         await fill(nodes[0], service, range(count))
         settle(database)
@@ -101,16 +103,30 @@ async def _hour_of(kind, database, count):
                 then = min(provider.next_probe_at or clock.now_ms() + 60_000, end)
                 clock.advance(timedelta(milliseconds=max(0, then - clock.now_ms())))
 
-        await work_for(_HOUR_MS)
+        await work_for(span // timedelta(milliseconds=1))
         if not service.is_down:
             raise RuntimeError("The service never got the messages that come before its outage")
-        probes = failed_probes(database).get(kind, 0)
+        probes = failed_probes(database).get(service.outage, 0)
         await service.recover()
         await work_for(_HOUR_MS)
         ended = Counter((await nodes[0].queue.stats()).unwrap())
+        if afterwards:
+            await afterwards(config)
+            await work_for(_HOUR_MS)
+    return ended, probes
+
+
+async def _hour_of(kind, database, count):
+    delivered = twice = 0
+
+    async def count_and_resend(config):
+        nonlocal delivered, twice
         delivered, twice = len(service.accepted_at), service.twice
         await resend_all(config)
-        await work_for(_HOUR_MS)
+
+    async with FailingService(kind, fails_after=count // 10) as service:
+        hour = timedelta(hours=1)
+        ended, probes = await through_outage(service, database, count, hour, count_and_resend)
     return (
         kind,
         f"{count:,}",

@@ -1,12 +1,16 @@
+import asyncio
 import contextlib
 import json
+import logging
 from datetime import timedelta
 
 import asyncpg
 from pgqueuer import AsyncpgDriver, AsyncpgPoolDriver, Queries, QueueManager
+from pgqueuer.executors import DatabaseRetryEntrypointExecutor
 from pgqueuer.types import QueueExecutionMode
 
 from benchmarks.contenders.bare import PAYLOAD, poster
+from benchmarks.failing_service import TIMEOUT_MS, numbered_body
 from benchmarks.job import TO
 
 
@@ -58,6 +62,33 @@ async def drain(job):
 
 async def work(job):
     await _work(job, QueueExecutionMode.continuous, timedelta(seconds=30))
+
+
+async def fill_numbered(job):
+    async with _queries(job) as queries:
+        await queries.install()
+        payloads = [numbered_body(number).encode() for number in range(job.count)]
+        await queries.enqueue(["webhook"] * job.count, payloads, [0] * job.count)
+
+
+async def retry(job):
+    """With its retrying executor at the defaults, until no job waits."""
+    logging.disable(logging.ERROR)
+    async with _queries(job) as queries, poster(job) as post:
+        manager = QueueManager(queries)
+
+        @manager.entrypoint(
+            "webhook", on_failure="hold", executor_factory=DatabaseRetryEntrypointExecutor
+        )
+        async def deliver(queued):
+            await asyncio.wait_for(post(queued.payload), TIMEOUT_MS / 1000)
+
+        await manager.run(
+            dequeue_timeout=timedelta(seconds=0.1),
+            batch_size=100,
+            max_concurrent_tasks=job.in_flight,
+            mode=QueueExecutionMode.drain,
+        )
 
 
 async def enqueue(job):

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from django.conf import settings
 from django.core.management import call_command
 
+from benchmarks.failing_service import numbered_body
 from benchmarks.job import BODY, SENDER, SUBJECT, TO
 
 
@@ -23,19 +24,28 @@ def _set_up(job):
             "BATCH_SIZE": job.tuning["batch"],
             "THREADS_PER_PROCESS": job.tuning["threads"],
             "LOG_LEVEL": 1,
+            "MAX_RETRIES": job.tuning.get("retries", 0),
         },
     )
     django.setup()
-    logging.disable(logging.INFO)
+    logging.disable(logging.ERROR if "retries" in job.tuning else logging.INFO)
 
 
-def fill_mail(job):
+def _fill(job, bodies):
     _set_up(job)
     from post_office import mail
 
     call_command("migrate", verbosity=0)
-    message = {"recipients": [TO], "sender": SENDER, "subject": SUBJECT, "message": BODY}
-    mail.send_many([message] * job.count)
+    message = {"recipients": [TO], "sender": SENDER, "subject": SUBJECT}
+    mail.send_many([message | {"message": body} for body in bodies])
+
+
+def fill_mail(job):
+    _fill(job, [BODY] * job.count)
+
+
+def fill_numbered(job):
+    _fill(job, map(numbered_body, range(job.count)))
 
 
 def drain_mail(job):

@@ -20,11 +20,20 @@ def _scattered(number):
 
 
 def insert_rows(
-    database, label, count, status, provider, due_at=None, priority=0, zone="NULL", hashed=False
+    database,
+    label,
+    count,
+    status,
+    provider,
+    due_at=None,
+    priority=0,
+    zone="NULL",
+    hashed=False,
+    distinct=False,
 ):
     """Rows of 500 bytes from yesterday, with ids that sort before those of new messages.
 
-    `hashed` gives each the hash of a different recipient.
+    `hashed` gives each the hash of a different recipient, and `distinct` such a recipient.
     """
     prefix = f"00000000-{hashlib.sha256(label.encode()).hexdigest()[:4]}-7000-8000-"
     suffix = "(100000000000 + n)"
@@ -33,12 +42,14 @@ def insert_rows(
     created = f"{int(time.time() - 86_400) * 1000} + n"
     due = "NULL" if due_at is None else f"{due_at} + n"
     hash_column, to_hash = (", to_hash", f", {_scattered('n')} + 1") if hashed else ("", "")
+    to = "CONCAT('user', n, '@example.com')" if mysql else "'user' || n || '@example.com'"
+    to = to if distinct else "'mei@example.com'"
     database.execute(
         "INSERT INTO hai_reach_send_log (queue_id, status, provider, max_attempts, retry_delay_ms,"
         " max_retry_delay_ms, created_at, updated_at, next_attempt_at, to_addr, body,"
         f" priority, held_zone{hash_column})"
         f" SELECT {queue_id}, '{status}', '{provider}', 5, 60000, 3600000, {created}, {created},"
-        f" CAST({due} AS {'SIGNED' if mysql else 'BIGINT'}), 'mei@example.com', '{'x' * 500}',"
+        f" CAST({due} AS {'SIGNED' if mysql else 'BIGINT'}), {to}, '{'x' * 500}',"
         f" {priority}, {zone}{to_hash} FROM {_numbers(count)}"
     )
 
