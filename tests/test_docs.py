@@ -6,6 +6,8 @@ import json
 import os
 import re
 import shlex
+import shutil
+import socket
 import subprocess
 import sys
 import tomllib
@@ -21,9 +23,13 @@ from reach.cli import app
 from reach.config import load_config
 from tests.support.http_receiver import HttpReceiver, Reply
 from tests.support.smtp_receiver import SmtpReceiver
+from tests.support.terminal import Terminal, missing_lines
+from tests.support.waiting import wait_until
 
 CHECKOUT = Path(__file__).parents[1]
 README = CHECKOUT / "README.md"
+INDEX = CHECKOUT / "docs/README.md"
+TUTORIAL = CHECKOUT / "docs/tutorial.md"
 PAGES = [README, *sorted(CHECKOUT.glob("docs/**/*.md"))]
 PARSERS = {"toml": tomllib.loads, "yaml": yaml.safe_load}
 
@@ -43,6 +49,10 @@ class Block(NamedTuple):
     @property
     def extends_config(self):
         return "<!-- add to reach.toml" in self.marker
+
+
+def name_of(page):
+    return str(page.relative_to(CHECKOUT))
 
 
 def tokens(page):
@@ -102,7 +112,7 @@ def receivers():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if runnable(p) and p != TUTORIAL], ids=name_of)
 def test_python_samples_run(page, receivers, monkeypatch):
     monkeypatch.setenv("LINK_SECRET", made_up_value("LINK_SECRET"))
     for block in blocks(page, "toml"):
@@ -206,15 +216,29 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_relative_links_lead_somewhere(page):
+def relative_links(page):
     inline = [child for token in tokens(page) for child in token.children or ()]
-    for link in (each.attrs.get("href") or each.attrs.get("src") for each in inline):
-        if link and ":" not in link:
-            path, _, anchor = link.partition("#")
-            target = page.parent / path if path else page
-            assert target.exists(), link
-            assert not anchor or anchor in anchors(target), link
+    links = (each.attrs.get("href") or each.attrs.get("src") for each in inline)
+    return [link for link in links if link and ":" not in link]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_relative_links_lead_somewhere(page):
+    for link in relative_links(page):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_index_lists_every_page():
+    assert set(PAGES) - {INDEX.parent / link for link in relative_links(INDEX)} == {README, INDEX}
+
+
+def test_no_page_has_reach_installed_by_a_name_that_a_stranger_could_take():
+    # With extras or after `pip install`, the name needs the repository's URL beside it.
+    by_name = re.compile(r"(reach-notify\[[^]]*]|pip install.*reach-notify)(?!.* @ git\+)")
+    assert [name_of(page) for page in PAGES if by_name.search(page.read_text("utf-8"))] == []
 
 
 @pytest.mark.slow
@@ -236,3 +260,92 @@ def test_the_readme_sends_through_ones_own_smtp_server(monkeypatch):
     assert done.stdout == "sent\n", done.stderr
     assert [mail.subject for mail in smtp.mails] == ["Welcome, Mei", "Welcome, Bo"] * 2
     assert all(mail.encrypted and mail.user for mail in smtp.mails)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """What the tutorial needs of the working tree."""
+    copy = tmp_path / "clone"
+    for name in ("src", "examples"):
+        shutil.copytree(CHECKOUT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(CHECKOUT / name, copy)
+    return copy
+
+
+@pytest.fixture
+def reserved_port():
+    """Bound but not listening, so that no other test gets it while the mail catcher is down."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        if sys.platform != "linux":  # where alone a server can share it
+            holder.close()
+        yield port
+
+
+def tutorial_steps():
+    """Yields each block with the comment above it, and each `stop` comment by itself."""
+    comment = ""
+    for token in tokens(TUTORIAL):
+        if token.type == "html_block":
+            comment = token.content.strip().removeprefix("<!-- ").removesuffix(" -->")
+        if token.type == "fence" or comment.startswith("stop "):
+            yield comment, token.info, token.content
+            comment = ""
+
+
+def test_output_that_differs_from_the_tutorial_is_noticed():
+    shown = "email  paused  12:00  10\nsent 110"
+    assert missing_lines("email paused … 10\nemail ok …\nsent 11", shown) == [
+        "email ok …",
+        "sent 11",
+    ]
+
+
+def wait_for_output(command, expected):
+    wait_until(
+        lambda: not missing_lines(expected, command.output()) or command.has_ended(), what=expected
+    )
+    assert missing_lines(expected, command.output()) == [], command.output()
+
+
+@pytest.mark.slow
+def test_the_tutorial_works_from_start_to_end(clone, reserved_port):
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "REACH_"))}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    environment["PIP_CONSTRAINT"] = str(CHECKOUT / "constraints.txt")
+    environment["PIP_COMPILE"] = "false"  # saves time
+    running, catchers, output = {}, [], ""
+
+    with Terminal(clone, environment) as terminal:
+        for comment, language, written in tutorial_steps():
+            text = written.replace("1025", str(reserved_port))
+            match comment.split(), language:
+                case [], "sh":
+                    output = terminal.run(text)
+                case ["start", name], "sh":
+                    running[name] = terminal.start(text)
+                    catchers += [running[name]] if name == "catcher" else []
+                case ["stop", name], _:
+                    assert running.pop(name).interrupt() == 0
+                case ["save", "as", path], _:
+                    (terminal.directory / path).write_text(text, encoding="utf-8")
+                case ["add", "to", path], _:
+                    with open(terminal.directory / path, "a", encoding="utf-8") as file:
+                        file.write(f"\n{text}")
+                case ["output"], "text":
+                    assert missing_lines(text, output) == [], output
+                case ["output", "of", name], "text":
+                    wait_for_output(running[name], text)
+                case _:
+                    pytest.fail(f"Nothing says what to do with this block:\n{text}")
+
+    caught = "".join(catcher.output() for catcher in catchers)
+    subjects = re.findall(r"=== To .*", caught)
+    assert len(subjects) == len(set(subjects)) == 12
+    assert "Well put." not in caught
+    html = (terminal.directory / "last-mail.html").read_text("utf-8")
+    assert 'src="data:image/png;base64,' in html
+    assert re.search(r'<h1 style="[^"]+">While you were away, Mei</h1>', html)
