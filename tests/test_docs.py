@@ -312,6 +312,7 @@ def wait_for_output(command, expected):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)  # it installs Reach
 def test_the_tutorial_works_from_start_to_end(clone, reserved_port):
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "REACH_"))}
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
