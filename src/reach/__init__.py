@@ -5,6 +5,7 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 from reach._util.clock import Clock
+from reach.model.batch import Batch, BatchProgress
 from reach.model.bulk import BadRow, BulkReport
 from reach.model.entry import Attempt, Check, Entry, HistoryItem, SchemaStatus, Status
 from reach.model.errors import ErrorCode, ReachError
@@ -34,6 +35,8 @@ __all__ = [
     "Attachment",
     "Attempt",
     "BadRow",
+    "Batch",
+    "BatchProgress",
     "BulkReport",
     "Check",
     "Clock",

@@ -8,8 +8,8 @@ from typing import Self
 from urllib.parse import quote
 
 from reach._util.clock import Clock
+from reach._util.tokens import Tokens
 from reach.audience.links import UnsubscribeLinks
-from reach.audience.tokens import Tokens
 from reach.config import Config
 from reach.config.loading import load_template_folder
 from reach.environment import ClientEnvironment

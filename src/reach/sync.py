@@ -58,6 +58,8 @@ class _Queue(_Section):
     history = _blocking(QueueAdmin.history)
     stats = _blocking(QueueAdmin.stats)
     deliveries = _blocking(QueueAdmin.deliveries)
+    batches = _blocking(QueueAdmin.batches)
+    batch_progress = _blocking(QueueAdmin.batch_progress)
     overview = _blocking(QueueAdmin.overview)
     resolve_unknown = _blocking(QueueAdmin.resolve_unknown)
     requeue_dead = _blocking(QueueAdmin.requeue_dead)

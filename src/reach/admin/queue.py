@@ -9,25 +9,31 @@ from reach._util.clock import MILLISECOND
 from reach.admin.bulk_decisions import BulkDecisions
 from reach.admin.decisions import SingleDecisions, conflict
 from reach.admin.personal_data import PersonalData
+from reach.audience.links import link_source
 from reach.model.arguments import (
     checked_address,
     checked_integer,
     checked_label,
+    checked_recipient_id,
     checked_signature,
     checked_status,
     optional_label,
 )
+from reach.model.batch import Batch, BatchProgress
 from reach.model.entry import Attempt, Entry, HistoryItem, Status, checked_queue_id
 from reach.model.errors import ErrorCode, ReachError, invalid_argument
 from reach.model.overview import Overview
+from reach.model.recipient import RecipientId
 from reach.model.result import returns_result
 from reach.storage.messages.selection import Selection
 from reach.storage.people.digest_events import purge_closed_windows, purge_events
+from reach.storage.stats.batches import count_batch, list_batches
 from reach.storage.store import Store
 
 Entries = list[Entry]
 Attempts = list[Attempt]
 History = list[HistoryItem]
+Batches = list[Batch]
 
 
 class QueueAdmin(SingleDecisions, BulkDecisions, PersonalData):
@@ -56,6 +62,7 @@ class QueueAdmin(SingleDecisions, BulkDecisions, PersonalData):
         needs_review: bool = False,
         after: str | UUID | None = None,
         to: str | None = None,
+        recipient: RecipientId | None = None,
     ) -> Entries:
         """Entries in the order in which they were created.
 
@@ -71,6 +78,7 @@ class QueueAdmin(SingleDecisions, BulkDecisions, PersonalData):
             needs_review: Only `unknown` messages, and `dead` ones that no fallback took over.
             after: The queue id of the last entry of the page before, in either order.
             to: Only those with this address, in any spelling, as recipient, copy or later step.
+            recipient: Only those that `notify` or the inbox has for the person with this id.
         """
         listing, reading = self._store().listing, self._store().reading
         last = None if after is None else await listing.entry(checked_queue_id(after))
@@ -87,6 +95,7 @@ class QueueAdmin(SingleDecisions, BulkDecisions, PersonalData):
             after_created_at=last.created_at if last else None,
             after_id=last.queue_id if last else None,
             address_hash=None if to is None else await reading.hash_of(checked_address(to)),
+            recipient_id=None if recipient is None else checked_recipient_id(recipient),
         )
         return await listing.page(
             selection,
@@ -119,6 +128,27 @@ class QueueAdmin(SingleDecisions, BulkDecisions, PersonalData):
             batch: Only those of this batch. Without it, every stored message is read.
         """
         return await self._store().listing.deliveries(optional_label("batch", batch))
+
+    @returns_result
+    async def batches(self, *, after: str | None = None, limit: int = 50) -> Batches:
+        """The batches that have stored messages, in the order of their names.
+
+        Args:
+            after: The last name of the page before.
+            limit: How many, from 1 to 100.
+        """
+        last, limit = optional_label("after", after), checked_integer("limit", limit, 1, 100)
+        return await list_batches(self._store().database, last or "", limit)
+
+    @returns_result
+    async def batch_progress(self, batch: str) -> BatchProgress:
+        """A batch's statuses, deliveries, bounces and unsubscribes. It reads all its messages.
+
+        Args:
+            batch: The batch's name.
+        """
+        batch = checked_label("batch", batch)
+        return await count_batch(self._store().database, batch, link_source(batch))
 
     @returns_result
     async def overview(self, *, wait: bool = True) -> Overview:

@@ -2,13 +2,18 @@
 
 from typing import NamedTuple
 
-from reach.audience.tokens import Tokens
+from reach._util.tokens import Tokens
 from reach.model.settings import LinkSettings
 from reach.policy.addresses import canonical_address
 
 UNSUBSCRIBE_URL = "unsubscribe_url"
 SAMPLE_LINK = {UNSUBSCRIBE_URL: "https://example.com/u/example"}
 """For a template that is rendered for nobody."""
+
+
+def link_source(batch: str | None) -> str:
+    """The `source` of the suppressions that a link adds."""
+    return f"link:{batch}" if batch else "link"
 
 
 class Link(NamedTuple):

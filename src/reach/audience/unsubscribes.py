@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from reach.audience.links import Link, UnsubscribeLinks
+from reach.audience.links import Link, UnsubscribeLinks, link_source
 from reach.model.arguments import checked_address, optional_label
 from reach.model.errors import config_error, invalid_argument
 from reach.model.result import returns_result
@@ -60,7 +60,7 @@ class Unsubscribes:
         """
         link = self._read(token)
         topics = [None if all_topics else self._chosen(link, topic)]
-        await _record(self._store(), link.to, topics, _source(link))
+        await _record(self._store(), link.to, topics, link_source(link.batch))
         return await self._status(link)
 
     @returns_result
@@ -73,7 +73,9 @@ class Unsubscribes:
         """
         link = self._read(token)
         topic = self._chosen(link, topic)
-        await lift_unsubscribe(self._store(), self._rules(), link.to, topic, _source(link))
+        await lift_unsubscribe(
+            self._store(), self._rules(), link.to, topic, link_source(link.batch)
+        )
         return await self._status(link)
 
     def _read(self, token: str) -> Link:
@@ -122,10 +124,6 @@ async def _record(store: Store, to: str, topics: Iterable[str | None], source: s
     stored = store.suppressions
     in_clear = await stored.is_stored_in_clear(to)  # an erased address stays erased
     await stored.add([NewSuppression(to, "unsubscribed", t, source, in_clear) for t in topics])
-
-
-def _source(link: Link) -> str:
-    return f"link:{link.batch}" if link.batch else "link"
 
 
 def _optional_besides(rules: SuppressionRules, name: str) -> list[Topic]:

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from uuid import UUID
 
 from reach.model.entry import Status
 from reach.model.errors import ErrorCode, ReachError, invalid_argument
@@ -38,6 +39,19 @@ def checked_address(value: Any) -> str:
         problem = "Give one address, of up to 1,000 characters on one line, in `to`."
         raise ReachError(ErrorCode.INVALID_RECIPIENT, problem)
     return text
+
+
+def checked_recipient_id(value: Any) -> str:
+    if isinstance(value, UUID) or (type(value) is int and value.bit_length() < 256):
+        return str(value)
+    fits = isinstance(value, str) and len(value) <= MAX_NAME_LENGTH
+    if fits and value.isprintable() and value.strip():
+        return str.__str__(value)
+    raise ReachError(
+        ErrorCode.INVALID_RECIPIENT,
+        f"A recipient's id is text of 1 to {MAX_NAME_LENGTH} printable characters, "
+        "a whole number or a UUID.",
+    )
 
 
 def checked_flag(name: str, value: Any) -> bool:

@@ -5,13 +5,12 @@ from datetime import timedelta
 from uuid import UUID
 
 from reach._util.clock import MILLISECOND, Clock
-from reach.audience.tokens import Tokens
-from reach.model.arguments import checked_flag, checked_integer
+from reach._util.tokens import Tokens
+from reach.model.arguments import checked_flag, checked_integer, checked_recipient_id
 from reach.model.errors import ErrorCode, ReachError, config_error, invalid_argument
 from reach.model.inbox_item import InboxItem
 from reach.model.recipient import RecipientId
 from reach.model.result import returns_result
-from reach.notifications.recipient_fields import checked_recipient_id
 from reach.storage.people.inbox import ItemState
 from reach.storage.store import Store
 

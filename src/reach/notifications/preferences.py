@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import get_args
 
 from reach.audience.unsubscribes import lift_unsubscribe
-from reach.model.arguments import checked_flag
+from reach.model.arguments import checked_flag, checked_recipient_id
 from reach.model.errors import invalid_argument
 from reach.model.preference import Medium, Preferences, TopicPreferences
 from reach.model.recipient import Recipient, RecipientId
@@ -12,7 +12,6 @@ from reach.model.result import returns_result
 from reach.model.settings import Topic
 from reach.model.suppression import Suppression
 from reach.notifications.plans import Plans, address_for
-from reach.notifications.recipient_fields import checked_recipient_id
 from reach.policy.admission import Admission
 from reach.storage.store import Store
 

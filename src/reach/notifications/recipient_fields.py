@@ -2,31 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from typing import Any
-from uuid import UUID
 
 from reach._util.names import few_names
-from reach.model.arguments import checked_address, checked_label
+from reach.model.arguments import checked_address, checked_label, checked_recipient_id
 from reach.model.errors import ErrorCode, ReachError, invalid_argument
-from reach.model.settings import MAX_NAME_LENGTH, known_timezone
+from reach.model.settings import known_timezone
 from reach.policy.limits import SizeMeter
 from reach.policy.mail_address import is_plain_mailbox, parse_address
 from reach.policy.phone_numbers import read_phone_number
 
 MAX_VARS_BYTES = 100_000
 _MOST_ADDRESSES = 100
-
-
-def checked_recipient_id(value: Any) -> str:
-    if isinstance(value, UUID) or (type(value) is int and value.bit_length() < 256):
-        return str(value)
-    fits = isinstance(value, str) and len(value) <= MAX_NAME_LENGTH
-    if fits and value.isprintable() and value.strip():
-        return str.__str__(value)
-    raise ReachError(
-        ErrorCode.INVALID_RECIPIENT,
-        f"A recipient's id is text of 1 to {MAX_NAME_LENGTH} printable characters, "
-        "a whole number or a UUID.",
-    )
 
 
 def checked_recipient(given: Any) -> tuple[str, dict[str, Any]]:

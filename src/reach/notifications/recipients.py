@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
-from reach.model.arguments import checked_address, checked_integer, checked_signature
+from reach.model.arguments import (
+    checked_address,
+    checked_integer,
+    checked_recipient_id,
+    checked_signature,
+)
 from reach.model.errors import ReachError, invalid_argument
 from reach.model.personal_data import ErasureReport
 from reach.model.recipient import Recipient, RecipientFields, RecipientId
 from reach.model.result import Err, Ok, Result, failure, returns_result
-from reach.notifications.recipient_fields import (
-    checked_fields,
-    checked_recipient,
-    checked_recipient_id,
-)
+from reach.notifications.recipient_fields import checked_fields, checked_recipient
 from reach.sending.callers_iterable import read_on_calling_thread
 from reach.storage.store import Store
 

@@ -183,6 +183,8 @@ suppressions = Table(
     Column("source", ExactText(255)),
     Column("address", LONG_TEXT),
     Index("hai_reach_suppression_by_time", "created_at"),
+    Index("hai_reach_suppression_by_reason", "reason", "created_at"),
+    Index("hai_reach_suppression_by_source", "source"),
     **TABLE_OPTIONS,
 )
 

@@ -7,8 +7,9 @@ from typing import Any
 from reach.bulk.readers.tables import UnreadableCell
 from reach.bulk.recipients import require_whole_domain
 from reach.bulk.suppressions.exporting import unescaped
+from reach.model.arguments import checked_recipient_id
 from reach.model.errors import invalid_argument
-from reach.notifications.recipient_fields import checked_fields, checked_recipient_id
+from reach.notifications.recipient_fields import checked_fields
 from reach.policy.phone_numbers import e164, read_phone_number
 
 _FORMULA_OF_TEXT = re.compile(r'="([^"]*)"')  # how exports keep Excel from reading a number

@@ -55,6 +55,8 @@ def _select_page(status: Status | None, shape: frozenset[str], newest_first: boo
             by_id = (labelled(sql, key, "message_id") for key in ("message_id", "service_id"))
             either = sa.union(*by_id).subquery()
             query = ordered(sa.select(either), either.c)
+        elif "recipient_id" in shape:
+            query = ordered(labelled(sql, "recipient_id", "recipient_id"), log)
         elif "batch" in shape:
             query = ordered(labelled(sql, "batch", "batch"), log)
         elif status:

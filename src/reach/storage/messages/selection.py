@@ -26,6 +26,7 @@ class Selection:
     after_created_at: int | None = None
     after_id: str | None = None
     address_hash: int | None = None
+    recipient_id: str | None = None
 
     def params(self) -> dict[str, Any]:
         return asdict(self)
@@ -40,6 +41,7 @@ def conditions(sql: Sql, shape: frozenset[str], newest_first: bool = False) -> l
     """All but the status. No index can serve the texts, so the caller chooses the index."""
     texts = {"provider": log.provider, "failure": log.last_failure, "batch": log.batch}
     filters = {name: column + "" == sql.text(name) for name, column in texts.items()}
+    filters["recipient_id"] = log.recipient_id + "" == sql.text("recipient_id")
     filters["since"] = log.updated_at >= sql.integer("since")
     filters["until"] = log.updated_at <= sql.integer("until")
     filters["needs_review"] = needs_review()

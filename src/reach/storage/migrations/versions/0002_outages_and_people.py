@@ -117,6 +117,8 @@ def _add_addresses() -> None:
     _add_secret("address")
     hash_stored_addresses(op.get_bind())  # before the indexes, which are quicker to build at once
     _index("hai_reach_suppression_by_time", "hai_reach_suppression", ["created_at"])
+    _index("hai_reach_suppression_by_reason", "hai_reach_suppression", ["reason", "created_at"])
+    _index("hai_reach_suppression_by_source", "hai_reach_suppression", ["source"])
     _index("hai_reach_other_by_hash", "hai_reach_other_address", ["address_hash"])
     _index("hai_reach_by_address", MESSAGES, ["to_hash"], "to_hash IS NOT NULL")
 

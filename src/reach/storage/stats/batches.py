@@ -1,0 +1,99 @@
+"""Names the batches, and counts one a stretch at a time, so that no statement runs long."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from reach.model.batch import Batch, BatchProgress
+from reach.model.entry import Status
+from reach.model.report import DELIVERY_STATES
+from reach.storage.drivers.base import Database, Row, Transaction
+from reach.storage.messages.clauses import has_status, log, via
+from reach.storage.sql.statement import Sql, Statement
+from reach.storage.stats.counts import STRETCH
+from reach.storage.suppressions import record
+
+
+def _by_batch(*columns: Any) -> Any:
+    return via("hai_reach_by_batch", sa.select(*columns)).order_by(log.batch, log.queue_id)
+
+
+@Statement
+def _select_next_batch(sql: Sql) -> Any:
+    return _by_batch(log.batch, log.created_at).where(log.batch > sql.text("after")).limit(1)
+
+
+@Statement
+def _count_stretch(sql: Sql) -> Any:
+    refused_as_gone = sa.exists().where(
+        record.address_hash == log.to_hash,
+        record.reason + "" == "bounced",
+        record.source + "" == log.queue_id,
+    )
+    bounced = sa.case(
+        (log.delivery == "bounced", 1),
+        (has_status(Status.DEAD), sa.case((refused_as_gone, 1))),
+    )
+    rows = (
+        _by_batch(log.queue_id, log.status, log.delivery, bounced.label("bounced"))
+        .where(log.batch == sql.text("batch"), log.queue_id > sql.text("after"))
+        .limit(sql.integer("limit"))
+        .subquery()
+        .c
+    )
+    figures = (
+        sa.func.count().label("messages"),
+        sa.func.count(rows.bounced).label("bounced"),
+        sa.func.max(rows.queue_id).label("last_id"),
+    )
+    return sa.select(rows.status, rows.delivery, *figures).group_by(rows.status, rows.delivery)
+
+
+@Statement
+def _count_addresses(sql: Sql) -> Any:
+    addresses = sa.func.count(record.address_hash.distinct())
+    return sa.select(addresses).where(record.source == sql.text("source"))
+
+
+async def list_batches(database: Database, after: str, limit: int) -> list[Batch]:
+    """One seek for each name, where DISTINCT would read every message."""
+
+    async def read(transaction: Transaction) -> list[Batch]:
+        found: list[Batch] = []
+        while len(found) < limit:
+            last = found[-1].name if found else after
+            if not (rows := await transaction.rows(_select_next_batch, after=last)):
+                break
+            found.append(Batch(rows[0]["batch"], rows[0]["created_at"]))
+        return found
+
+    return await database.read(read)
+
+
+async def count_batch(database: Database, batch: str, link_source: str) -> BatchProgress:
+    """`link_source` is the source of the suppressions that the batch's links add."""
+
+    async def stretch(after: str, transaction: Transaction) -> Sequence[Row]:
+        return await transaction.rows(_count_stretch, batch=batch, after=after, limit=STRETCH)
+
+    at = await database.read(lambda transaction: transaction.now())
+    statuses: Counter[str] = Counter()
+    deliveries: Counter[str | None] = Counter()
+    bounced, after = 0, ""
+    while groups := await database.read(functools.partial(stretch, after)):
+        for group in groups:
+            statuses[group["status"]] += group["messages"]
+            deliveries[group["delivery"]] += group["messages"]
+            bounced += group["bounced"]
+        after = max(group["last_id"] for group in groups)
+    [unsubscribed] = await database.read(lambda t: t.column(_count_addresses, source=link_source))
+    return BatchProgress(
+        at,
+        {status.value: statuses[status] for status in Status},
+        {state: deliveries[state] for state in DELIVERY_STATES},
+        bounced,
+        unsubscribed,
+    )
