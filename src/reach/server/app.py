@@ -9,6 +9,7 @@ from fastapi.responses import Response
 from reach.server.auth.guard import Guard
 from reach.server.auth.keys import Keys
 from reach.server.dashboard import add_dashboard
+from reach.server.dashboard.error_pages import error_page
 from reach.server.metrics import CONTENT_TYPE, Metrics
 from reach.server.public.asgi import PublicRoutes, not_found
 from reach.server.routes.admin import add_admin_routes
@@ -65,8 +66,8 @@ def create_app(source: Source) -> FastAPI:
         return Response(await metrics.render(), media_type=CONTENT_TYPE)
 
     add_dashboard(app, client, keys.is_admin, keys.admin)
-    add_error_handlers(app)
-    app.add_middleware(Guard, keys=keys, ensure_open=ensure_open)
+    add_error_handlers(app, error_page)
+    app.add_middleware(Guard, keys=keys, ensure_open=ensure_open, error_page=error_page)
     app.add_middleware(PublicRoutes, served=served)
     describe(app)
     return app

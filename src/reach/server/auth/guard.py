@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable
 
-from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -11,7 +11,7 @@ from reach._util.deadlines import Deadlines
 from reach.model.errors import ReachError
 from reach.server.auth.keys import Keys
 from reach.server.auth.uploads import Upload, too_large
-from reach.server.routes.replies import error_reply
+from reach.server.routes.replies import ErrorPage, error_reply, error_reply_or_page
 
 SENDING_PATHS = ("/v1/messages", "/v1/messages/batch")
 NOTIFY_PATH = "/v1/notify"
@@ -32,11 +32,16 @@ def route_path(scope: Scope) -> str:
 
 class Guard:
     def __init__(
-        self, app: ASGIApp, keys: Keys, ensure_open: Callable[[], Awaitable[None]] | None = None
+        self,
+        app: ASGIApp,
+        keys: Keys,
+        ensure_open: Callable[[], Awaitable[None]] | None = None,
+        error_page: ErrorPage | None = None,
     ) -> None:
         self._app = app
         self._keys = keys
         self._ensure_open = ensure_open
+        self._error_page = error_page
         self._held_bytes: Counter[str] = Counter()
         self._deadlines = Deadlines()
 
@@ -47,7 +52,7 @@ class Guard:
         sending = scope["method"] == "POST" and path in SENDING_PATHS
         limit = (SENDING_MIB if sending else _OTHER_MIB) << 20
         sending = sending or (scope["method"] == "POST" and path == NOTIFY_PATH)
-        answer = await self._refusal(Headers(scope=scope), path, sending, limit) or self._app
+        answer = await self._refusal(Request(scope), path, sending, limit) or self._app
         upload = Upload(receive, limit, needs_key(path), self._held_bytes, self._deadlines)
         try:
             return await answer(scope, upload.receive, send)
@@ -55,8 +60,9 @@ class Guard:
             upload.release()
 
     async def _refusal(
-        self, headers: Headers, path: str, sending: bool, limit: int
+        self, request: Request, path: str, sending: bool, limit: int
     ) -> Response | None:
+        headers = request.headers
         if needs_key(path):
             kind = self._keys.kind_in(headers.get("authorization", ""))
             if kind is None:
@@ -66,11 +72,11 @@ class Guard:
                 return error_reply(403, "This key may only send. Use one of server.admin_keys.")
         length = headers.get("content-length", "")
         if length.isdecimal() and float(length) > limit:
-            return error_reply(413, too_large(limit))
+            return error_reply_or_page(request, self._error_page, 413, too_large(limit))
         if self._ensure_open and path != "/healthz":
             try:
                 await self._ensure_open()
             except ReachError as error:
                 cause = error.message if needs_key(path) else "Reach could not start."
-                return error_reply(503, cause, error.code)
+                return error_reply_or_page(request, self._error_page, 503, cause, error.code)
         return None

@@ -1,5 +1,6 @@
 """One request of an operator who has signed in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,8 @@ from starlette.responses import Response
 
 from reach.client import AsyncReach
 from reach.model.entry import Entry
-from reach.server.dashboard.rendering import render
+from reach.server.dashboard.notices import Notice, clear_notices, leave_notices, waiting_notices
+from reach.server.dashboard.rendering import link, redirect, render
 
 PAGE_SIZE = 50
 _LAST_PAGE = 20_000  # `queue.list` goes no further
@@ -28,12 +30,36 @@ class EntryPage:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
+class Question:
+    """What is asked before something that cannot be undone."""
+
+    title: str
+    """With the count, as in "Discard 3 messages?"."""
+    consequence: str
+    button: str
+    path: str
+    """Where the answer is posted, with `fields`."""
+    fields: Sequence[tuple[str, object]]
+    back: str
+    """The page for an operator who declines, from `page_address`."""
+    section: str | None = None
+    warnings: Sequence[Notice] = ()
+    destructive: bool = True
+    takes_note: bool = False
+
+
+@dataclass(frozen=True, slots=True, repr=False)
 class OperatorRequest:
     request: Request
     client: AsyncReach
     csrf: str
     fields: QueryParams
     """The query of a GET, or the form of a POST."""
+    actor: str
+    """Who this is, for a message's history."""
+
+    def text(self, name: str) -> str | None:
+        return self.fields.get(name) or None
 
     def number(self, name: str) -> int:
         """0 unless the field is a whole number."""
@@ -57,6 +83,23 @@ class OperatorRequest:
 
     async def page(self, template: str, http_status: int = 200, /, **values: Any) -> Response:
         overview = (await self.client.queue.overview(wait=False)).unwrap()
-        shared = {"csrf": self.csrf, "overview": overview, "now": overview.at}
-        provider = self.fields.get("provider") or None
-        return render(self.request, template, http_status, provider=provider, **shared, **values)
+        notices = waiting_notices(self.request, self.csrf)
+        shared = {"csrf": self.csrf, "overview": overview, "now": overview.at, "notices": notices}
+        shared["provider"] = self.text("provider")
+        response = render(self.request, template, http_status, **(shared | values))
+        if notices:
+            clear_notices(self.request, response)
+        return response
+
+    async def confirm(
+        self, question: Question, template: str = "confirm.html", /, **values: Any
+    ) -> Response:
+        """Another template extends `confirm.html`, and fills its block `subject`."""
+        return await self.page(template, question=question, **values)
+
+    def go_to(self, page: str, *notices: Notice) -> Response:
+        """The answer to a form. `page` is a path, or comes from `page_address`."""
+        response = redirect(link(self.request, page))
+        if notices:
+            leave_notices(self.request, response, self.csrf, page, notices)
+        return response

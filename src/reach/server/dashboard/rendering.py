@@ -2,7 +2,10 @@
 
 import functools
 import hashlib
+import re
+import secrets
 from importlib import resources
+from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -23,13 +26,12 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-DNS-Prefetch-Control": "off",
 }
-_MEDIA_TYPES = {
-    "style.css": "text/css",
-    "script.js": "text/javascript",
-    "icon.svg": "image/svg+xml",
-}
+_PREFIX = re.compile(r"(?:/[\w~-][\w.~-]*)+", re.ASCII)
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 ASSETS = {
-    name: (resources.files(__package__) / "static" / name).read_bytes() for name in _MEDIA_TYPES
+    file.name: file.read_bytes()
+    for file in sorted((resources.files(__package__) / "static").iterdir(), key=str)
+    if PurePath(file.name).suffix in _MEDIA_TYPES
 }
 
 _pages = jinja2.Environment(
@@ -43,15 +45,26 @@ _pages = jinja2.Environment(
 _pages.globals.update(
     wording=wording,
     draw_chart=chart.draw,
+    new_token=lambda: secrets.token_hex(8),
     asset_version=hashlib.sha256(b"".join(ASSETS.values())).hexdigest()[:12],
 )
 _pages.filters.update(number="{:,}".format)
 
 
-def link(request: Request, path: str, /, **query: object) -> str:
-    """A page's address under the prefix that the app is mounted at."""
+def page_address(path: str, /, **query: object) -> str:
+    """A page's address without the prefix. What is None is left out."""
     given = urlencode({name: value for name, value in query.items() if value is not None})
-    return quote(request.scope.get("root_path", "").rstrip("/")) + path + (given and f"?{given}")
+    return path + (given and f"?{given}")
+
+
+def link(request: Request, path: str, /, **query: object) -> str:
+    """A page's address under the prefix that a proxy took off, and the one it is mounted at."""
+    mounted = quote(request.scope.get("root_path", "").rstrip("/"))
+    # No other site can make a browser send this header, and no page is cached.
+    removed = request.headers.get("x-forwarded-prefix", "").rstrip("/")
+    if not _PREFIX.fullmatch(removed) or f"{mounted}/".startswith(f"{removed}/"):
+        removed = ""
+    return removed + mounted + page_address(path, **query)
 
 
 def render(request: Request, template: str, http_status: int = 200, /, **values: Any) -> Response:
@@ -66,4 +79,4 @@ def redirect(address: str) -> Response:
 async def asset(request: Request) -> Response:
     name = request.scope["path"].rpartition("/")[2]
     headers = _HEADERS | {"Cache-Control": "max-age=86400"}
-    return Response(ASSETS[name], headers=headers, media_type=_MEDIA_TYPES[name])
+    return Response(ASSETS[name], headers=headers, media_type=_MEDIA_TYPES[PurePath(name).suffix])

@@ -1,7 +1,8 @@
 """Sign-in, sessions and CSRF protection.
 
-A session is a random token in a cookie that is signed with the admin key that opened it. So
-replicas share sessions without storing any, and removing a key ends its sessions.
+A session is a random token and the operator's name, in a cookie that is signed with the admin key
+that opened it. So replicas share sessions without storing any, and removing a key ends its
+sessions.
 """
 
 import hashlib
@@ -10,24 +11,36 @@ import re
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from urllib.parse import quote
 
-from itsdangerous import BadData, TimestampSigner
+from itsdangerous import BadData, URLSafeTimedSerializer
 from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from reach.client import AsyncReach
 from reach.model.errors import ErrorCode, ReachError
+from reach.server.auth.guard import route_path
+from reach.server.dashboard.cookies import read_cookie, set_cookie
+from reach.server.dashboard.double_clicks import DoubleClicks
 from reach.server.dashboard.operator_request import OperatorRequest, Refusal
 from reach.server.dashboard.rendering import link, redirect, render
 
 SESSION_SECONDS = 12 * 3600
 MAX_FORM_BYTES = 256 * 1024
-_SESSION_COOKIE = "reach_session"
-_SIGN_IN_COOKIE = "reach_sign_in"
+_LONGEST_NAME = 60
+_SESSION_COOKIE = "session"
+_SIGN_IN_COOKIE = "sign_in"
+_LOST_FORM_COOKIE = "lost_form"
 _TOKEN = re.compile(r"[0-9a-f]{32}")
-_OWN_PAGE = re.compile(r"/(?:[a-z]+(?:/[\w-]+)?)?(?:\?[!-~]*)?", re.ASCII)
+_OWN_PAGE = re.compile(r"/(?:[a-z][a-z-]*(?:/[\w%~-][\w%.~-]*)*)?(?:\?[!-~]*)?", re.ASCII)
 _STALE_FORM = "The form was out of date or came from another site, so nothing was done."
+_REFUSALS = {
+    ErrorCode.INVALID_ARGUMENT: (400, "That request is not valid"),
+    ErrorCode.INVALID_RECIPIENT: (400, "That address is not valid"),
+    ErrorCode.PROVIDER_NOT_FOUND: (404, "No such provider"),
+    ErrorCode.QUEUE_CONFLICT: (409, "That is no longer possible"),
+}
 
 
 class Sessions:
@@ -37,26 +50,33 @@ class Sessions:
         self._client = client
         self._is_admin_key = is_admin_key
         self._admin_keys = admin_keys
+        self._double_clicks = DoubleClicks()
 
     def guard(
         self, view: Callable[[OperatorRequest], Awaitable[Response]]
     ) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
-            token = self._session_token(request)
-            if token is None:
-                return _to_sign_in(request)
+            session = self._session(request)
+            if session is None:
+                return to_sign_in(request)
+            token, actor = session
             try:
                 fields = request.query_params
                 if request.method == "POST":
                     fields = await _read_form(request)
                     if not _is_own_form(request, fields, token):
                         raise Refusal(403, "Reload the page and try again", _STALE_FORM)
-                return await view(OperatorRequest(request, self._client, token, fields))
+                visit = OperatorRequest(request, self._client, token, fields, actor)
+
+                async def answer() -> Response:
+                    return await view(visit)
+
+                if request.method == "POST" and "once" in fields:
+                    return await self._double_clicks.answer(token, fields, answer)
+                return await answer()
             except ReachError as error:
-                if error.code is ErrorCode.INVALID_ARGUMENT:
-                    refusal = Refusal(400, "That request is not valid", error.message)
-                else:
-                    refusal = Refusal(503, "The queue cannot be read", error.message)
+                status, title = _REFUSALS.get(error.code, (503, "The queue cannot be reached"))
+                refusal = Refusal(status, title, error.message)
             except Refusal as raised:
                 refusal = raised
             return render(request, "refusal.html", refusal.status, csrf=token, refusal=refusal)
@@ -70,38 +90,44 @@ class Sessions:
             fields = await _read_form(request)
         except Refusal as refusal:
             return _sign_in_page(request, QueryParams(), refusal.status, refusal.detail)
-        if not _is_own_form(request, fields, request.cookies.get(_SIGN_IN_COOKIE, "")):
+        if not _is_own_form(request, fields, read_cookie(request, _SIGN_IN_COOKIE)):
             return _sign_in_page(request, fields, 403, f"{_STALE_FORM} Try again, with cookies on.")
         key = fields.get("key", "").strip()
         if not self._is_admin_key(key):
             return _sign_in_page(request, fields, 401, "That is not an admin key of this server.")
+        name = " ".join(fields.get("name", "").split())
+        if len(name) > _LONGEST_NAME or not name.isprintable():
+            problem = f"A name is up to {_LONGEST_NAME} printable characters."
+            return _sign_in_page(request, fields, 400, problem)
+        # As with the API's actor, the prefix says that the name is only the operator's word.
+        actor = f"dashboard:{name}" if name else "dashboard"
         wanted = fields.get("next", "")
         response = redirect(link(request, wanted if _OWN_PAGE.fullmatch(wanted) else "/"))
-        session = _signer([key]).sign(secrets.token_hex(16)).decode()
-        _set_cookie(request, response, _SESSION_COOKIE, session, SESSION_SECONDS)
+        session = _signer([key]).dumps([secrets.token_hex(16), actor])
+        set_cookie(request, response, _SESSION_COOKIE, session, SESSION_SECONDS)
         return response
 
     async def sign_out(self, visit: OperatorRequest) -> Response:
         response = redirect(link(visit.request, "/sign-in"))
-        _set_cookie(visit.request, response, _SESSION_COOKIE, "", 0)
+        set_cookie(visit.request, response, _SESSION_COOKIE, "", 0)
         return response
 
-    def _session_token(self, request: Request) -> str | None:
-        cookie = request.cookies.get(_SESSION_COOKIE)
+    def _session(self, request: Request) -> tuple[str, str] | None:
+        """The token and the actor."""
+        cookie = read_cookie(request, _SESSION_COOKIE)
         if not (cookie and self._admin_keys):
             return None
         try:
-            token, signed_at = _signer(self._admin_keys).unsign(cookie, return_timestamp=True)
+            (token, actor), signed_at = _signer(self._admin_keys).loads(cookie, return_timestamp=True)
         except BadData:
             return None
         # Not `max_age`, which refuses a cookie from a replica whose clock is a second ahead.
-        return token.decode() if time.time() - signed_at.timestamp() < SESSION_SECONDS else None
+        return (token, actor) if time.time() - signed_at.timestamp() < SESSION_SECONDS else None
 
 
-def _signer(keys: Sequence[str]) -> TimestampSigner:
-    return TimestampSigner(
-        list(keys), "reach.dashboard.session", key_derivation="hmac", digest_method=hashlib.sha256
-    )
+def _signer(keys: Sequence[str]) -> URLSafeTimedSerializer:
+    signing = {"key_derivation": "hmac", "digest_method": hashlib.sha256}
+    return URLSafeTimedSerializer(list(keys), "reach.dashboard.session", signer_kwargs=signing)
 
 
 def _is_own_form(request: Request, fields: QueryParams, token: str) -> bool:
@@ -124,33 +150,34 @@ async def _read_form(request: Request) -> QueryParams:
     return QueryParams(bytes(body))
 
 
-def _to_sign_in(request: Request) -> Response:
+def to_sign_in(request: Request) -> Response:
+    """Signing in then leads to the page that was asked for, or the one that a form was on."""
+    page = quote(route_path(request.scope))
+    if page == "/sign-out":
+        return redirect(link(request, "/sign-in"))
     if request.method == "POST":
-        return redirect(link(request, "/sign-in", expired=1))
-    page = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
-    if request.query_params:
+        origin = request.headers.get("origin", "")
+        page = request.headers.get("referer", "").removeprefix(origin + link(request, ""))
+    elif request.query_params:
         page += f"?{request.query_params}"
-    return redirect(link(request, "/sign-in", next=None if page == "/" else page))
+    wanted = page if page != "/" and _OWN_PAGE.fullmatch(page) else None
+    response = redirect(link(request, "/sign-in", next=wanted))
+    if request.method == "POST":
+        set_cookie(request, response, _LOST_FORM_COOKIE, "1", 60)
+    return response
 
 
 def _sign_in_page(
     request: Request, fields: QueryParams, status: int = 200, problem: str | None = None
 ) -> Response:
-    token = request.cookies.get(_SIGN_IN_COOKIE, "")
+    token = read_cookie(request, _SIGN_IN_COOKIE)
     if not _TOKEN.fullmatch(token):
         token = secrets.token_hex(16)
-    if "expired" in fields:
+    if lost_form := read_cookie(request, _LOST_FORM_COOKIE):
         problem = "Your session had ended, so nothing was done. Sign in and try again."
-    wanted = fields.get("next", "")
-    response = render(request, "sign_in.html", status, csrf=token, next=wanted, problem=problem)
-    _set_cookie(request, response, _SIGN_IN_COOKIE, token, SESSION_SECONDS)
+    typed = {name: fields.get(name, "") for name in ("next", "name")}
+    response = render(request, "sign_in.html", status, csrf=token, problem=problem, **typed)
+    if lost_form:
+        set_cookie(request, response, _LOST_FORM_COOKIE, "", 0)
+    set_cookie(request, response, _SIGN_IN_COOKIE, token, SESSION_SECONDS)
     return response
-
-
-def _set_cookie(request: Request, response: Response, name: str, value: str, seconds: int) -> None:
-    # A proxy that ends TLS may not be one that the server trusts; believing it here is harmless.
-    https = "https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto"))
-    path = link(request, "") or "/"
-    response.set_cookie(
-        name, value, seconds, path=path, secure=https, httponly=True, samesite="lax"
-    )

@@ -1,8 +1,8 @@
 """The one shape of an error, and the HTTP status of each code."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,6 +11,9 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match, Route
 
 from reach.model.errors import ErrorCode, ReachError
+
+ErrorPage: TypeAlias = Callable[[Request, int, str], Response | None]
+"""Given the status and the problem, a page for a browser, or None for a caller that wants JSON."""
 
 _STATUS = {
     ErrorCode.SEND_FAILED: 503,
@@ -39,6 +42,20 @@ def error_reply(
     return json_reply(status, error_object(code, message), headers)
 
 
+def error_reply_or_page(
+    request: Request,
+    error_page: ErrorPage | None,
+    status: int,
+    message: str,
+    code: ErrorCode | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    if error_page and (page := error_page(request, status, message)):
+        page.headers.update(headers or {})
+        return page
+    return error_reply(status, message, code, headers)
+
+
 def _allowed_methods(app: FastAPI, request: Request) -> str:
     """Starlette names only the methods of the first route, and a path may have several."""
     routes = [
@@ -50,7 +67,7 @@ def _allowed_methods(app: FastAPI, request: Request) -> str:
     return ", ".join(sorted(method for route in same_path for method in route.methods or ()))
 
 
-def add_error_handlers(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI, error_page: ErrorPage | None = None) -> None:
     @app.exception_handler(ReachError)
     async def refused(_: Request, error: ReachError) -> Response:
         return error_reply(_STATUS.get(error.code, 422), error.message, error.code)
@@ -59,7 +76,9 @@ def add_error_handlers(app: FastAPI) -> None:
     async def unroutable(request: Request, error: HTTPException) -> Response:
         allowed = error.status_code == 405 and _allowed_methods(app, request)
         headers = {"Allow": allowed} if allowed else error.headers
-        return error_reply(error.status_code, error.detail, headers=headers)
+        return error_reply_or_page(
+            request, error_page, error.status_code, error.detail, headers=headers
+        )
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
@@ -75,5 +94,5 @@ def add_error_handlers(app: FastAPI) -> None:
         return error_reply(400, "The request was cut short.")
 
     @app.exception_handler(Exception)
-    async def crashed(_: Request, error: Exception) -> Response:
-        return error_reply(500, "The server failed. See its log.")
+    async def crashed(request: Request, error: Exception) -> Response:
+        return error_reply_or_page(request, error_page, 500, "The server failed. See its log.")
