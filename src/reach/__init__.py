@@ -11,7 +11,7 @@ from reach.model.entry import Attempt, Check, Entry, HistoryItem, SchemaStatus, 
 from reach.model.errors import ErrorCode, ReachError
 from reach.model.inbox_item import InboxItem
 from reach.model.message import Attachment, Message, Rendered, SendResult
-from reach.model.overview import HourOfOutcomes, LiveWorker, Overview, ProviderOverview
+from reach.model.overview import HourOfOutcomes, LiveWorker, Overview, ProviderOverview, ReviewGroup
 from reach.model.personal_data import AddressExport, ErasureReport, ExportedMessage
 from reach.model.preference import Preference, Preferences, TopicPreferences
 from reach.model.provider_state import ProviderState
@@ -65,6 +65,7 @@ __all__ = [
     "Rendered",
     "ReportReply",
     "Result",
+    "ReviewGroup",
     "ReviewReport",
     "SchemaStatus",
     "SendResult",

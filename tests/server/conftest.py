@@ -10,6 +10,9 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from reach.server import create_app
+from reach.server.listening import listening
+from tests.server.operators import Dashboard
 from tests.support.http_receiver import DROP, Reply
 from tests.support.waiting import wait_until
 
@@ -86,6 +89,23 @@ def server(start_server):
 
 
 @pytest.fixture
+async def open_dashboard(
+    make_async_client, server_config, sqlite_database, http_receiver, clock, tmp_path
+):
+    """`await open_dashboard(database, **sections)` is a `Dashboard` on the test's clock."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def open_one(database=sqlite_database, **sections):
+            config = server_config | {"database": database.url, "templates": []} | sections
+            (file := tmp_path / "dashboard.json").write_text(json.dumps(config))
+            client = await make_async_client(config, clock=clock)
+            url = await stack.enter_async_context(listening(create_app(client), "127.0.0.1", 0))
+            return Dashboard(client, url, database, file, http_receiver, stack)
+
+        yield open_one
+
+
+@pytest.fixture
 def message_in(http_receiver):
     """`message_in(server, "unknown")` is the id of a message that the receiver left so."""
     replies = {"unknown": DROP, "dead": Reply(400), "sent": Reply()}
@@ -111,3 +131,21 @@ def browser():
         playwright.chromium.launch(executable_path=chromium, args=[loopback_only]) as launched,
     ):
         yield launched
+
+
+@pytest.fixture
+def open_page(browser):
+    """`open_page(server, path)` is a new browser's tab, signed in unless told otherwise."""
+    with contextlib.ExitStack() as stack:
+
+        def open_one(server, path="/", *, signed_in=True, **options):
+            page = stack.enter_context(browser.new_context(**options)).new_page()
+            page.set_default_timeout(60_000)
+            page.goto(server.url + path)
+            if signed_in:
+                page.get_by_label("Admin key").fill(server.admin_key)
+                page.keyboard.press("Enter")
+                page.wait_for_url(server.url + path)
+            return page
+
+        yield open_one

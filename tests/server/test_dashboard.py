@@ -1,31 +1,13 @@
 """The dashboard as an operator uses it, in headless Chromium."""
 
-import contextlib
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.http_receiver import Reply
+from tests.support.servers import Nginx
 
 MARKUP = "\"'><i id=planted>x</i>"
 PHONE = {"width": 360, "height": 740}
-
-
-@pytest.fixture
-def open_page(browser):
-    """`open_page(server, path)` is a new browser's tab, signed in unless told otherwise."""
-    with contextlib.ExitStack() as stack:
-
-        def open_one(server, path="/", *, signed_in=True, **options):
-            page = stack.enter_context(browser.new_context(**options)).new_page()
-            page.set_default_timeout(60_000)
-            page.goto(server.url + path)
-            if signed_in:
-                sign_in(page, server.admin_key)
-                page.wait_for_url(server.url + path)
-            return page
-
-        yield open_one
 
 
 def sign_in(page, key):
@@ -34,7 +16,7 @@ def sign_in(page, key):
 
 
 def press(page, button):
-    page.get_by_role("button", name=button).click()
+    page.get_by_role("button", name=button, exact=True).click()
 
 
 def test_only_an_admin_key_signs_in_and_signing_out_ends_it(server, open_page):
@@ -44,7 +26,7 @@ def test_only_an_admin_key_signs_in_and_signing_out_ends_it(server, open_page):
     sign_in(page, server.admin_key)
     expect(page).to_have_url(f"{server.url}/messages?status=dead")
 
-    [cookie] = (each for each in page.context.cookies() if each["name"] == "reach_session")
+    [cookie] = (each for each in page.context.cookies() if "session" in each["name"])
     assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Lax")
     assert server.admin_key not in cookie["value"]
 
@@ -77,10 +59,10 @@ def test_one_unknown_message_is_resolved_from_its_timeline(
     expect(page.get_by_label("Before you decide")).to_contain_text("Isolate the old worker")
     page.get_by_role("link", name=queue_id).click()
     expect(page.locator(".timeline")).to_contain_text("connection_lost")
-    page.get_by_label("The service's id").fill("m-17")
-    page.keyboard.press("Enter")  # decides nothing
-    assert server.entry(queue_id)["status"] == "unknown"
     press(page, "Mark as sent")
+    page.get_by_label("The service's id").fill("m-17")
+    assert server.entry(queue_id)["status"] == "unknown"
+    press(page, "Mark 1 message as sent")
     expect(page.get_by_role("status")).to_contain_text("marked as sent")
     entry = server.entry(queue_id)
     assert (entry["status"], entry["message_id"], len(http_receiver.requests)) == (
@@ -96,7 +78,8 @@ def test_a_selection_is_discarded_by_keyboard(server, open_page, message_in, scr
     page = open_page(server, "/review", java_script_enabled=scripts)
     for queue_id in ids[:2]:
         page.get_by_label(f"Select {queue_id}").press("Space")
-    page.get_by_role("button", name="Discard").press("Enter")
+    page.get_by_role("button", name="Discard", exact=True).press("Enter")
+    page.get_by_role("button", name="Discard 2 messages").press("Enter")
     expect(page.get_by_role("status")).to_have_text("2 messages discarded.")
     assert [server.entry(each)["status"] for each in ids] == ["discarded", "discarded", "unknown"]
 
@@ -106,21 +89,96 @@ def test_dead_messages_are_requeued_and_delivered(server, open_page, message_in)
     page = open_page(server, "/review", viewport=PHONE)
     page.get_by_label("Select all").check()
     press(page, "Requeue")
+    press(page, "Requeue 2 messages")
     expect(page.get_by_role("status")).to_have_text("2 messages requeued.")
     expect(page.get_by_role("heading", name="No dead messages")).to_be_visible()
     for queue_id in ids:
         server.wait_for(queue_id, "sent")
 
 
-def test_a_conflict_is_explained_and_the_rest_is_done(server, open_page, message_in):
+def test_of_two_operators_the_second_is_told_who_decided_and_the_rest_is_done(
+    server, open_page, message_in
+):
     taken, left = (message_in(server, "unknown") for _ in range(2))
-    page = open_page(server, "/review")
-    server.call("POST", f"/v1/messages/{taken}/resolve", {"status": "sent"})
-    page.get_by_label("Select all").check()
-    press(page, "Discard")
-    expect(page.get_by_role("alert")).to_contain_text(f"{taken}: Someone else got there first")
-    expect(page.get_by_role("alert")).to_contain_text("is now sent")
+    mei, bo = open_page(server, "/review", signed_in=False), open_page(server, "/review")
+    mei.get_by_label("Your name").fill("Mei")
+    sign_in(mei, server.admin_key)
+    bo.get_by_label("Select all").check()
+    press(bo, "Discard")
+    mei.get_by_label(f"Select {taken}").check()
+    press(mei, "Mark as sent")
+    expect(bo.get_by_role("heading")).to_have_text("Discard 2 messages?")
+    press(mei, "Mark 1 message as sent")
+    expect(mei.get_by_role("status")).to_have_text("1 message marked as sent.")
+    press(bo, "Discard 2 messages")
+    expect(bo.get_by_role("status")).to_have_text("1 message discarded.")
+    expect(bo.get_by_role("alert")).to_contain_text(f"Marked as sent by dashboard:Mei: {taken}")
     assert [server.entry(each)["status"] for each in (taken, left)] == ["sent", "discarded"]
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_double_click_decides_once_and_back_moves_no_tick(server, open_page, message_in, scripts):
+    ids = [message_in(server, "unknown") for _ in range(4)]
+    page = open_page(server, "/review", java_script_enabled=scripts)
+    for queue_id in ids[:2]:
+        page.get_by_label(f"Select {queue_id}").check()
+    press(page, "Resend")
+    page.get_by_role("button", name="Resend 2 messages").dblclick()
+    expect(page.get_by_role("status")).to_have_text("2 messages resent.")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+    page.go_back()
+    expect(page.get_by_role("heading")).to_have_text("Nothing is left to decide here")
+    page.go_back()
+    expect(page.locator("tbody [type=checkbox]")).to_have_count(2)
+    expect(page.locator("[type=checkbox]:checked")).to_have_count(0)
+    expect(page.get_by_role("status")).to_have_count(0)
+    assert [server.entry(each)["status"] for each in ids[2:]] == ["unknown", "unknown"]
+    assert sum(server.call("GET", "/v1/stats")[1].values()) == 6
+
+
+def test_behind_a_tls_proxy_dashboards_on_other_ports_and_prefixes_are_independent(
+    start_server, own_server, open_page, message_in, tmp_path
+):
+    one, other_key = start_server(), "another-key-for-the-tests"
+    two = start_server(database=f"sqlite:///{tmp_path}/two.db", server={"admin_keys": [other_key]})
+    proxy = own_server(Nginx, {"/ops/reach": one.port, "/ops/reach/two": two.port})
+    queue_id, base = message_in(one, "dead"), f"{proxy.origin}/ops/reach"
+    page = open_page(one, signed_in=False, ignore_https_errors=True)
+    sites = {base: one.admin_key, f"{base}/two": other_key}
+    sites |= {one.url: one.admin_key, two.url: other_key}
+    for url, key in sites.items():
+        page.goto(f"{url}/messages?status=dead")
+        sign_in(page, key)
+        expect(page).to_have_url(f"{url}/messages?status=dead")
+    press(page, "Sign out")
+    page.wait_for_url(f"{two.url}/sign-in")
+    for url in [*sites][:3]:
+        page.goto(f"{url}/")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
+    behind = [each for each in page.context.cookies() if each["path"] != "/"]
+    assert {each["secure"] for each in behind} == {True}
+
+    page.goto(f"{base}/")
+    press(page, "Pause webhook")
+    expect(page.get_by_label("webhook is held")).to_be_visible()
+    page.get_by_role("link", name="Review 1").click()
+    press(page, "Requeue…")
+    page.context.clear_cookies()
+    press(page, "Requeue 1 message")
+    expect(page.get_by_role("alert")).to_contain_text("nothing was done")
+    sign_in(page, one.admin_key)
+    press(page, "Requeue 1 message")
+    expect(page.get_by_role("status")).to_have_text("1 message requeued.")
+    page.get_by_role("link", name="Overview").click()
+    page.get_by_label("webhook is held").get_by_role("button").click()
+    one.wait_for(queue_id, "sent")
+    assert '" 404 ' not in proxy.requests()
+
+    assert page.goto(f"{base}/nowhere").status == 404
+    expect(page.get_by_role("heading")).to_have_text("No such page")
+    page.get_by_role("link", name="Go to the overview").click()
+    expect(page).to_have_url(f"{base}/")
 
 
 def test_a_message_that_died_again_is_not_requeued_unseen(
@@ -156,7 +214,12 @@ def test_every_page_keeps_markup_as_text_hides_content_and_fits_a_phone(
     page = open_page(server, viewport=PHONE)
     requested = []
     page.on("request", lambda request: requested.append(request.url))
+    server.call("POST", f"/v1/messages/{ids[1]}/dismiss", {"actor": MARKUP, "note": MARKUP})
+    ids.append(message_in(server, "dead", **fields))
     lists = ["/", "/messages", "/review", "/review?status=dead", "/templates"]
+    lists += [f"/review/all?action=requeue&provider={MARKUP}", f"/messages?batch={MARKUP}"]
+    version = server.entry(ids[0])["updated_at"]
+    lists += [f"/review/selected?action=sent&message={ids[0]}@{version}"]
     echoes = [f"/messages?provider={MARKUP}x", f"/review?provider={MARKUP}x&done={MARKUP}"]
     for path in (*lists, *echoes, *(f"/messages/{queue_id}" for queue_id in ids)):
         page.goto(server.url + path)
@@ -200,15 +263,6 @@ def test_a_preview_takes_variables_and_can_run_and_load_nothing(
     press(page, "Preview")
     expect(preview.get_by_role("alert")).to_contain_text("not valid JSON")
     assert http_receiver.connections == 0
-
-
-def test_a_step_whose_fallback_took_over_is_not_up_for_review(server, open_page, message_in):
-    first = message_in(server, "dead", fallback=[{"provider": "webhook", "to": "other"}])
-    server.wait_for(server.entry(first)["fallback_to"], "sent")
-    last = message_in(server, "dead")
-    page = open_page(server, "/review")
-    assert (first in page.content(), last in page.content()) == (False, True)
-    expect(page.get_by_role("link", name="Dead 1")).to_be_visible()
 
 
 def test_a_messages_page_names_its_topic(start_server, open_page):

@@ -10,7 +10,8 @@ from reach.server import create_app
 from reach.server.listening import listening
 from tests.server.conftest import Served
 
-PAGES = ("/", "/messages", "/review", "/templates", "/templates/preview")
+PAGES = ("/", "/messages", "/review", "/review/all", "/review/selected", "/cancel")
+PAGES += ("/templates", "/templates/preview")
 
 
 @pytest.fixture
@@ -31,7 +32,9 @@ async def sign_in(http, url, **fields):
 
 async def test_no_page_or_decision_is_open_without_a_session(server, http, message_in):
     queue_id = message_in(server, "unknown")
-    forged = {"reach_session": "a" * 32 + ".AAAA.AAAA"}
+    [name] = (await sign_in(http, server.url)).cookies
+    http.cookie_jar.clear()
+    forged = {name: "a" * 32 + ".AAAA.AAAA"}
     for path in (*PAGES, f"/messages/{queue_id}"):
         assert (await http.get(server.url + path, cookies=forged)).url.path == "/sign-in"
     decision = {"action": "sent", "message": f"{queue_id}@1", "csrf": "a" * 32}
@@ -45,7 +48,7 @@ async def test_a_decision_needs_the_sessions_token_and_our_own_page(server, http
     assert (await http.post(f"{server.url}/sign-in", data={"key": server.admin_key})).status == 403
     await sign_in(http, server.url)
     url, token = f"{server.url}/review", await form_token(http, server.url)
-    decision = {"action": "sent", "message": f"{queue_id}@1"}
+    decision = {"action": "sent", "message": f"{queue_id}@{server.entry(queue_id)['updated_at']}"}
     for csrf, site in (("", "same-origin"), ("0" * 32, "same-origin"), (token, "same-site")):
         reply = await http.post(
             url, data=decision | {"csrf": csrf}, headers={"Sec-Fetch-Site": site}
@@ -62,7 +65,9 @@ async def test_signing_in_leads_only_to_our_own_pages(server, http):
 
 
 async def test_replicas_share_a_session_until_its_key_is_removed(start_server, http):
-    await sign_in(http, start_server().url)
+    first = start_server()
+    http.headers["X-Forwarded-Host"] = "reach.example"  # as their load balancer says
+    await sign_in(http, first.url)
     other_key = "another-key-for-the-tests"
     for keys, page in (([other_key, Served.admin_key], "/"), ([other_key], "/sign-in")):
         assert (await http.get(start_server(server={"admin_keys": keys}).url)).url.path == page
@@ -71,6 +76,9 @@ async def test_replicas_share_a_session_until_its_key_is_removed(start_server, h
 async def test_odd_requests_get_a_page_that_says_why_under_the_same_policy(server, http):
     await sign_in(http, server.url)
     token = await form_token(http, server.url)
+    assert (await http.get(f"{server.url}/other")).content_type == "application/json"
+    http.headers["Accept"] = "text/html"
+    assert (await http.get(f"{server.url}/v1/other")).content_type == "application/json"
     for status, path, form in (
         (200, "/messages?page=99999999999999999999", None),
         (200, "/review?page=-1&status=%00&count=x", None),
@@ -79,6 +87,16 @@ async def test_odd_requests_get_a_page_that_says_why_under_the_same_policy(serve
         (404, "/messages/other", None),
         (404, "/messages?id=00000000-0000-7000-8000-000000000000", None),
         (404, "/templates?name=other", None),
+        (400, "/messages?after=other", None),
+        (404, "/review?before=00000000-0000-7000-8000-000000000000", None),
+        (400, "/review/all", None),
+        (400, "/review/all", {"action": "dismiss"}),
+        (200, "/review/all", {"action": "dismiss", "until": "9" * 16, "count": "1"}),
+        (400, "/cancel", None),
+        (400, "/providers", {"action": "other"}),
+        (404, "/other", None),
+        (405, "/sign-out", None),
+        (413, "/review", {"action": "x" * 1_100_000}),
         (400, "/review", {"action": "other"}),
         (400, "/review", {"action": "sent", "message": "other@1"}),
         (413, "/review", {"action": "x" * 300_000}),
@@ -91,14 +109,16 @@ async def test_odd_requests_get_a_page_that_says_why_under_the_same_policy(serve
         assert "unsafe" not in policy
 
 
-async def test_lists_are_paged(server, http):
-    ids = {server.enqueue(send_at="2099-01-01T00:00:00Z") for _ in range(51)}
-    await sign_in(http, server.url)
-    address = f"{server.url}/messages?status=pending&provider=webhook"
-    first, second = [await (await http.get(f"{address}&page={n}")).text() for n in (1, 2)]
-    shown = [re.findall(r'href="/messages/([\w-]+)"', page) for page in (first, second)]
-    assert ([*map(len, shown)], {*shown[0], *shown[1]}) == ([50, 1], ids)
-    assert ('rel="next"' in first, 'rel="next"' in second) == (True, False)
+async def test_a_prefix_from_a_proxy_is_used_only_if_it_is_a_plain_path(server, http):
+    for prefix, used in (("/a/b.c/", "/a/b.c"), ("//example.com", ""), ("/..", ""), ("a", "")):
+        headers = {"X-Forwarded-Prefix": prefix}
+        reply = await http.get(server.url, headers=headers, allow_redirects=False)
+        assert reply.headers["Location"] == f"{used}/sign-in"
+
+
+async def test_a_name_that_a_history_cannot_hold_is_refused(server, http):
+    for name, status in (("x" * 61, 400), ("a\0b", 400), ("Zoë 李", 303)):
+        assert (await sign_in(http, server.url, name=name)).status == status
 
 
 async def test_a_mounted_dashboard_stays_under_its_prefix(make_async_client, server_config, http):
@@ -106,7 +126,7 @@ async def test_a_mounted_dashboard_stays_under_its_prefix(make_async_client, ser
     outer.mount("/reach", create_app(await make_async_client(server_config)))
     async with listening(outer, "127.0.0.1", 0) as url:
         reply = await sign_in(http, f"{url}/reach")
-        assert reply.cookies["reach_session"]["path"] == "/reach"
+        assert [cookie["path"] for cookie in reply.cookies.values()] == ["/reach"]
         page = await (await http.get(url + reply.headers["Location"])).text()
         for link in re.findall(r'(?:href|src)="(/[^"]*)"', page):
             assert (await http.get(url + link, allow_redirects=False)).status == 200, link

@@ -21,6 +21,7 @@ from pathlib import Path
 import psutil
 import redis
 import sqlalchemy as sa
+import trustme
 
 from tests.support.databases import Database
 from tests.support.waiting import wait_until
@@ -385,6 +386,43 @@ class Tinyproxy(Server):
 
     def _command(self):
         return [self._server, "-d", "-c", "tinyproxy.conf"]
+
+    def _ping(self):
+        socket.create_connection(("127.0.0.1", self.port)).close()
+
+
+class Nginx(Server):
+    """Ends TLS, and passes each prefix of `sites` to its loopback port without the prefix."""
+
+    def __init__(self, sites):
+        super().__init__()
+        self._sites = sites
+        self._server = find_binary("nginx", "apt-get install nginx-light")
+        self.origin = f"https://127.0.0.1:{self.port}"
+
+    def requests(self):
+        """The access log."""
+        return (self.directory / "access.log").read_text()
+
+    def _initialise(self):
+        certificate = trustme.CA().issue_cert("127.0.0.1")
+        certificate.private_key_and_cert_chain_pem.write_to_path(self.directory / "site.pem")
+        locations = "".join(
+            f"location {prefix}/ {{ proxy_pass http://127.0.0.1:{port}/;"
+            " proxy_set_header Host $http_host; proxy_set_header X-Forwarded-Proto $scheme;"
+            f" proxy_set_header X-Forwarded-Prefix {prefix}; }}\n"
+            for prefix, port in self._sites.items()
+        )
+        buffers = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        (self.directory / "nginx.conf").write_text(
+            "daemon off; master_process off; pid nginx.pid; error_log stderr; events {}\n"
+            f"http {{ access_log access.log; {' '.join(f'{b}_temp_path {b};' for b in buffers)}\n"
+            f"server {{ listen 127.0.0.1:{self.port} ssl;\n"
+            f"ssl_certificate site.pem; ssl_certificate_key site.pem;\n{locations}}} }}\n"
+        )
+
+    def _command(self):
+        return [self._server, "-p", self.directory, "-c", "nginx.conf", "-e", "stderr"]
 
     def _ping(self):
         socket.create_connection(("127.0.0.1", self.port)).close()

@@ -6,11 +6,14 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from reach._util.clock import to_millis
 from reach.admin.decisions import resolution
-from reach.model.arguments import checked_flag, checked_signature, optional_label
+from reach.model.arguments import checked_flag, checked_signature, checked_status, optional_label
+from reach.model.entry import Status
 from reach.model.errors import invalid_argument
+from reach.model.overview import ReviewGroup
 from reach.model.result import returns_result
 from reach.model.review import Action, Decision, ReviewReport
 from reach.storage.messages.selection import Selection
+from reach.storage.stats.review_groups import read_review_groups
 from reach.storage.store import Store
 
 
@@ -27,6 +30,18 @@ class ReviewOptions(TypedDict, total=False):
 
 class BulkDecisions:
     _store: Callable[[], Store]
+
+    @returns_result
+    async def review_groups(self, status: str) -> list[ReviewGroup]:
+        """How many messages need review for each provider and failure, the largest group first.
+
+        Only the oldest 20,000 are counted, so it is quick however many there are.
+
+        Args:
+            status: `unknown` or `dead`.
+        """
+        wanted = checked_status(status, Status.UNKNOWN, Status.DEAD)
+        return await self._store().database.read(lambda t: read_review_groups(t, wanted))
 
     @returns_result
     async def resend_all(

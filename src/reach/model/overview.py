@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+MOST_GROUPED = 20_000
+
 
 @dataclass(frozen=True, slots=True)
 class ProviderOverview:
@@ -22,6 +24,29 @@ class ProviderOverview:
     """As of `Overview.at`, like `ProviderState.state`."""
     needs_review: dict[str, int] = field(default_factory=dict)
     """`unknown` and `dead`, without the dead steps whose fallback took over."""
+    stopped_at: int | None = None
+    """When it was paused or held. This and the next four are as of `Overview.at`."""
+    next_probe_at: int | None = None
+    """When a paused provider is tried next. An urgent message may bring that forward."""
+    failures: int = 0
+    """Failures of the account or the service since the last success."""
+    last_outage: str | None = None
+    """The latest such failure, even if a success has followed."""
+    last_outage_at: int | None = None
+    quiet_held: int = 0
+    """Pending messages that quiet hours are holding, in any time zone."""
+    quiet_held_until: int | None = None
+    """When the last of those may go."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReviewGroup:
+    """The messages that need review and have one provider and one `last_failure`."""
+
+    provider: str
+    failure: str | None
+    count: int
+    last_failed_at: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,15 @@ from collections.abc import Callable, Sequence
 from fastapi import FastAPI
 
 from reach.client import AsyncReach
-from reach.server.dashboard import previews, queue_views, review
+from reach.server.dashboard import (
+    cancelling,
+    messages,
+    overview,
+    previews,
+    review,
+    review_matching,
+    review_selected,
+)
 from reach.server.dashboard.rendering import ASSETS, asset
 from reach.server.dashboard.sign_in import Sessions
 
@@ -18,10 +26,16 @@ def add_dashboard(
 ) -> None:
     sessions = Sessions(client, is_admin_key, admin_keys)
     routes = [
-        ("/", ["GET"], sessions.guard(queue_views.overview)),
-        ("/messages", ["GET"], sessions.guard(queue_views.messages)),
-        ("/messages/{queue_id}", ["GET"], sessions.guard(queue_views.message)),
-        ("/review", ["GET", "POST"], sessions.guard(review.review)),
+        ("/", ["GET"], sessions.guard(overview.overview)),
+        ("/providers", ["POST"], sessions.guard(overview.pause_or_resume)),
+        ("/messages", ["GET"], sessions.guard(messages.messages)),
+        ("/messages", ["POST"], sessions.guard(messages.search)),
+        ("/messages/{queue_id}", ["GET"], sessions.guard(messages.message)),
+        ("/cancel", ["GET", "POST"], sessions.guard(cancelling.cancel)),
+        ("/review", ["GET"], sessions.guard(review.review)),
+        ("/review", ["POST"], sessions.guard(review_selected.carry_out)),
+        ("/review/selected", ["GET"], sessions.guard(review_selected.ask)),
+        ("/review/all", ["GET", "POST"], sessions.guard(review_matching.matching)),
         ("/templates", ["GET"], sessions.guard(previews.templates)),
         ("/templates/preview", ["GET", "POST"], sessions.guard(previews.preview)),
         ("/sign-in", ["GET", "POST"], sessions.sign_in),

@@ -13,7 +13,7 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from reach.server.dashboard import chart, wording
+from reach.server.dashboard import chart, health, wording
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -44,6 +44,9 @@ _pages = jinja2.Environment(
 )
 _pages.globals.update(
     wording=wording,
+    health=health.health,
+    is_served=health.is_served,
+    lacks_worker=health.lacks_worker,
     draw_chart=chart.draw,
     new_token=lambda: secrets.token_hex(8),
     asset_version=hashlib.sha256(b"".join(ASSETS.values())).hexdigest()[:12],

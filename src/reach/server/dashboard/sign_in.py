@@ -118,7 +118,8 @@ class Sessions:
         if not (cookie and self._admin_keys):
             return None
         try:
-            (token, actor), signed_at = _signer(self._admin_keys).loads(cookie, return_timestamp=True)
+            signer = _signer(self._admin_keys)
+            (token, actor), signed_at = signer.loads(cookie, return_timestamp=True)
         except BadData:
             return None
         # Not `max_age`, which refuses a cookie from a replica whose clock is a second ahead.

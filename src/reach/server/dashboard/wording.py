@@ -1,19 +1,52 @@
-"""Times, failures and a provider's health, in an operator's words."""
+"""Times, failures and a message's history, in an operator's words."""
 
 from reach._util.clock import from_millis
-from reach.model.overview import Overview, ProviderOverview
+from reach.model.entry import HistoryItem
+from reach.model.review import Obstacle
 
-_BEHIND_MS = 5 * 60_000
-_RECENT_MS = 3_600_000
-
-OUTCOMES = {
-    "not_sent": "The content never left",
-    "refused": "The service had the content and said no",
-    "indeterminate": "No usable answer came",
-    "accepted_in_part": "Accepted, but some copies were refused",
-    "accepted_late": "The service accepted it, after the worker's lease had ended",
+# Each is followed by the messages that it is about, or by their number.
+OBSTACLES: dict[Obstacle, str] = {
+    "changed": "Changed meanwhile:",
+    "expired": "Expired, so it would never be delivered. Send a new message instead:",
+    "erased": "Its content was erased, so there is nothing to send:",
+    "accepted_late": "The service accepted it late, so a copy would be a duplicate:",
+    "other_step": "Another step of its fallback chain has taken over or may have arrived:",
 }
-DECISIONS = {"sent": "marked as sent", "discarded": "discarded", "requeue": "requeued"}
+_EVENTS = {
+    "attempt": {
+        "not_sent": "The content never left",
+        "refused": "The service had the content and said no",
+        "indeterminate": "No usable answer came",
+        "accepted_in_part": "Accepted, but some copies were refused",
+        "accepted_late": "The service accepted it, after the worker's lease had ended",
+    },
+    "report": {
+        "accepted": "The service has it",
+        "deferred": "The service is still trying",
+        "delivered": "Delivered",
+        "failed": "The service gave up",
+        "bounced": "Bounced, because the address does not exist",
+        "complained": "The recipient marked it as spam",
+        "unsubscribed": "The recipient unsubscribed",
+    },
+    "decision": {
+        "resolved_sent": "Marked as sent",
+        "resolved_discarded": "Discarded",
+        "resent": "Resent",
+        "requeued": "Requeued",
+        "dismissed": "Dismissed",
+        "cancelled": "Cancelled",
+        "erased": "Erased",
+        "address_removed": "An address was removed from it",
+    },
+    "access": {"viewed": "Content viewed", "exported": "Exported"},
+    "suppression": {"copy_left_out": "A copy to a suppressed address was left out"},
+}
+_TONES = {
+    **dict.fromkeys(("accepted", "accepted_in_part", "accepted_late", "delivered"), "good"),
+    **dict.fromkeys(("deferred", "unsubscribed"), "warn"),
+    **dict.fromkeys(("failed", "bounced", "complained"), "bad"),
+}
 # The first whose key begins the failure explains it.
 _FAILURES = {
     "dns_failed": "The host name did not resolve",
@@ -31,6 +64,20 @@ _FAILURES = {
     "invalid_message": "The provider can no longer carry it",
     "expired": "It expired before it could go",
     "cancelled": "It was cancelled",
+    "suppressed": "The address is on the suppression list",
+    "not_allowed": "The address is not among those that this configuration allows",
+    "preference": "The recipient has turned this topic or medium off",
+    "seen": "The recipient had already read it in their inbox",
+    "empty_digest": "Nothing was left in the digest when it was due",
+    "no_address": "The recipient has no usable address for this provider",
+    "render_failed": "Its template could not be filled in",
+    "provider_paused_too_long": "Its provider stayed paused for so long that Reach gave up",
+    "provider_paused": "Its provider was paused, so its fallback was due",
+    "superseded": "It did not go in time, so its fallback took over",
+    "original_arrived": "The message that it stood in for arrived after all",
+    "attachment_missing": "One of its attachments is no longer stored",
+    "proxy_": "The proxy did not pass it on",
+    "oauth_": "No access token could be had",
     "http_401": "The service refused the credentials",
     "http_403": "The service denied access",
     "http_429": "The service asked for fewer requests",
@@ -73,20 +120,17 @@ def messages(count: int) -> str:
     return f"{count:,} message{'' if count == 1 else 's'}"
 
 
-def health(provider: ProviderOverview, overview: Overview) -> tuple[str, str]:
-    """A label, and the tone to show it in."""
-    served = any(provider.name in worker.slots for worker in overview.workers)
-    sent_at, failed_at = provider.last_sent_at or 0, provider.last_failed_at or 0
-    if provider.counts["pending"] and not served:
-        return "No worker", "bad"
-    if failed_at > sent_at and (provider.retrying or overview.at - failed_at < _RECENT_MS):
-        return "Failing", "bad"
-    if provider.oldest_due_age_ms > _BEHIND_MS:
-        return "Behind", "warn"
-    if provider.retrying:
-        return "Retrying", "warn"
-    if overview.at - failed_at < _RECENT_MS:
-        return "Some failed", "warn"
-    if provider.due or overview.at - sent_at < _RECENT_MS:
-        return "Healthy", "good"
-    return "Waiting" if provider.counts["pending"] else "Idle", "plain"
+def event(item: HistoryItem) -> str:
+    """The headline of an item in a message's history."""
+    text = _EVENTS.get(item.kind, {}).get(item.outcome, item.outcome)
+    if item.kind == "attempt":
+        return f"Attempt {item.attempt}: {text}"
+    if item.kind == "report":
+        return f"Delivery report: {text}"
+    return f"{text} by {item.actor}" if item.actor else text
+
+
+def event_tone(item: HistoryItem) -> str:
+    if item.kind == "attempt" and not item.outcome.startswith("accepted"):
+        return "warn" if item.maybe_delivered else "bad"
+    return "decided" if item.kind == "decision" else _TONES.get(item.outcome, "plain")

@@ -33,6 +33,8 @@ def count_stretch(sql: Sql) -> Any:
     recent = log.updated_at.between(now - _HOURS * _HOUR_MS, now + _HOUR_MS)
     waiting = has_status(Status.PENDING)
     due = waiting & log.next_attempt_at.between(0, now)
+    later = log.next_attempt_at.between(now + 1, MAX_STORED_INTEGER)
+    held = (log.held_zone + "").is_not(None) & waiting & later
     changed_at = sa.case((log.updated_at.between(0, MAX_STORED_INTEGER), log.updated_at))
     rows = (
         select_by_id(
@@ -41,6 +43,7 @@ def count_stretch(sql: Sql) -> Any:
             sa.case((recent, log.updated_at // _HOUR_MS)).label("hour"),
             sa.case((waiting & (log.attempt_count > 0), 1), else_=0).label("retrying"),
             sa.case((due, log.next_attempt_at)).label("due_at"),
+            sa.case((held, log.next_attempt_at)).label("held_until"),
             changed_at.label("changed_at"),
             sa.case((needs_review(), 1)).label("to_review"),
         )
@@ -53,6 +56,8 @@ def count_stretch(sql: Sql) -> Any:
         sa.func.count().label("messages"),
         sa.func.count(rows.due_at).label("due"),
         sa.func.count(rows.to_review).label("to_review"),
+        sa.func.count(rows.held_until).label("held"),
+        sa.func.max(rows.held_until).label("last_held_until"),
         sa.func.min(rows.due_at).label("oldest_due_at"),
         sa.func.max(rows.changed_at).label("last_changed_at"),
     )
@@ -68,6 +73,8 @@ class _Tally:
     longest_wait_ms: int = 0
     last_sent_at: int = 0
     last_failed_at: int = 0
+    held: int = 0
+    held_until: int = 0
 
 
 class TableCounts:
@@ -88,6 +95,8 @@ class TableCounts:
             tally.to_review[status] += group["to_review"]
             tally.retrying += count if retrying else 0
             tally.due += group["due"]
+            tally.held += group["held"]
+            tally.held_until = max(tally.held_until, int(group["last_held_until"] or 0))
             if group["due"]:
                 waited_ms = self.at - int(group["oldest_due_at"])
                 tally.longest_wait_ms = max(tally.longest_wait_ms, waited_ms)
@@ -110,6 +119,8 @@ class TableCounts:
                 tally.last_sent_at or None,
                 tally.last_failed_at or None,
                 needs_review={status: tally.to_review[status] for status in ("unknown", "dead")},
+                quiet_held=tally.held,
+                quiet_held_until=tally.held_until or None,
             )
             for name, tally in sorted(tallies.items())
         ]

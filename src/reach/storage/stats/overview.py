@@ -15,7 +15,8 @@ import sqlalchemy as sa
 
 from reach.model.entry import Status
 from reach.model.errors import ReachError
-from reach.model.overview import LiveWorker, Overview
+from reach.model.overview import LiveWorker, Overview, ProviderOverview
+from reach.policy.pausing import Health, next_probe_at
 from reach.storage.drivers.base import Database, Row, Transaction
 from reach.storage.drivers.sqlite import SqliteDatabase
 from reach.storage.errors import closed_meanwhile
@@ -84,9 +85,9 @@ class OverviewReader:
         health = await self._database.read(read_all_health)
         counted = fresh or await self._latest(now, wait)
         table = counted or TableCounts(now)
-        stopped = {name: each.state for name, each in health.items() if each.is_stopped}
+        stopped = {name for name, each in health.items() if each.is_stopped}
         names = {*configured, *stopped, *(row["provider"] for row in live_workers)}
-        providers = [replace(p, state=stopped.get(p.name, "ok")) for p in table.providers(names)]
+        providers = [_with_health(p, health.get(p.name, Health())) for p in table.providers(names)]
         counts = {status.value: sum(each.counts[status] for each in providers) for status in Status}
         for status in ("unknown", "dead"):
             exact = live[status] < LIVE_COUNT_LIMIT
@@ -142,6 +143,18 @@ class OverviewReader:
             if database is not self._database:
                 await database.close()
         return None
+
+
+def _with_health(provider: ProviderOverview, health: Health) -> ProviderOverview:
+    return replace(
+        provider,
+        state=health.state,
+        stopped_at=health.held_at or health.paused_at,
+        next_probe_at=next_probe_at(health, urgent_waits=False),
+        failures=health.failures,
+        last_outage=health.last_failure,
+        last_outage_at=health.failed_at,
+    )
 
 
 def _workers(live_workers: Sequence[Row]) -> list[LiveWorker]:

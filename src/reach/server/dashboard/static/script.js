@@ -3,7 +3,7 @@
 
 function enhanceSelection(form) {
   const all = form.querySelector("[data-select-all]");
-  const boxes = [...form.querySelectorAll("[name=message]")];
+  const boxes = [...form.querySelectorAll("tbody [type=checkbox]")];
   const update = (event) => {
     if (event?.target === all) boxes.forEach((box) => (box.checked = all.checked));
     const count = boxes.filter((box) => box.checked).length;
@@ -18,16 +18,22 @@ function enhanceSelection(form) {
   update();
 }
 
+const purpose = (control) => control.getAttribute("href") ?? control.getAttribute("aria-label");
+
 async function refresh() {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
   if (response.redirected) return location.reload();
   if (!response.ok) throw new Error(response.statusText);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   for (const part of document.querySelectorAll("[data-live]")) {
-    const focused = [...part.querySelectorAll("a")].indexOf(document.activeElement);
+    // Replacing a button while it is pressed would lose the click.
+    if (part.querySelector("button:active")) continue;
+    const focused = document.activeElement;
     const replacement = fresh.getElementById(part.id);
+    const hadFocus = part.contains(focused);
     part.replaceWith(replacement);
-    replacement.querySelectorAll("a")[focused]?.focus({ preventScroll: true });
+    const twin = [...replacement.querySelectorAll("a, button")].find((each) => purpose(each) === purpose(focused));
+    if (hadFocus) twin?.focus({ preventScroll: true });
   }
 }
 
@@ -43,5 +49,17 @@ async function keepFresh() {
   }
 }
 
+// The server knows a form that it gets twice, but its replica does not.
+function submitOnce(event) {
+  const form = event.target;
+  if (!form.elements.once) return;
+  if (form.ariaBusy === "true") return event.preventDefault();
+  form.ariaBusy = "true";
+  setTimeout(() => (form.ariaBusy = "false"), 10000); // the request may have been stopped
+}
+
+document.addEventListener("submit", submitOnce);
+// A page that Back restores from memory would show what was true before a decision.
+window.addEventListener("pageshow", (event) => event.persisted && location.reload());
 document.querySelectorAll("[data-selection]").forEach(enhanceSelection);
 if (document.querySelector("[data-refresh]")) keepFresh();

@@ -1,0 +1,58 @@
+"""Cancels a pending message, named in the field `message`, or all those of a `batch`."""
+
+from starlette.responses import Response
+
+from reach.model.entry import Status, checked_queue_id
+from reach.model.errors import ErrorCode
+from reach.server.dashboard import wording
+from reach.server.dashboard.notices import Notice
+from reach.server.dashboard.operator_request import OperatorRequest, Question
+from reach.server.dashboard.rendering import page_address
+
+_FOR_GOOD = "This cannot be undone. What a worker has already taken still goes."
+
+
+async def cancel(visit: OperatorRequest) -> Response:
+    if batch := visit.text("batch"):
+        return await _cancel_batch(visit, batch)
+    return await _cancel_message(visit, checked_queue_id(visit.text("message")))
+
+
+async def _cancel_message(visit: OperatorRequest, queue_id: str) -> Response:
+    queue, back = visit.client.queue, f"/messages/{queue_id}"
+    if visit.request.method == "POST":
+        result = await queue.cancel(queue_id, actor=visit.actor, note=visit.text("note"))
+        if result.error and result.error.code is ErrorCode.QUEUE_CONFLICT:
+            problem = "The message was not cancelled, because it is no longer pending."
+            return visit.go_to(back, Notice(problem, "warn"))
+        result.unwrap()
+        return visit.go_to(back, Notice("1 message cancelled."))
+    entry = (await queue.get(queue_id)).unwrap()
+    pending = int(entry is not None and entry.status is Status.PENDING)
+    return await _ask(visit, pending, _FOR_GOOD, ("message", queue_id), back)
+
+
+async def _cancel_batch(visit: OperatorRequest, batch: str) -> Response:
+    queue, back = visit.client.queue, page_address("/messages", batch=batch)
+    if visit.request.method == "POST":
+        result = await queue.cancel_batch(batch, actor=visit.actor, note=visit.text("note"))
+        if cancelled := result.unwrap():
+            return visit.go_to(back, Notice(f"{wording.messages(cancelled)} cancelled."))
+        return visit.go_to(back, Notice("None of the batch's messages was still pending.", "warn"))
+    pending = (await queue.stats(batch=batch)).unwrap()["pending"]
+    consequence = f"All that is pending in the batch “{batch}” is withdrawn. {_FOR_GOOD}"
+    return await _ask(visit, pending, consequence, ("batch", batch), back)
+
+
+async def _ask(
+    visit: OperatorRequest, pending: int, consequence: str, field: tuple[str, str], back: str
+) -> Response:
+    if not pending:
+        warning = Notice("Only a pending message can be cancelled.", "warn")
+        return await visit.page("outdated.html", warnings=[warning], back=back)
+    label = f"Cancel {wording.messages(pending)}"
+    return await visit.confirm(
+        Question(
+            f"{label}?", consequence, label, "/cancel", [field], back, "Messages", takes_note=True
+        )
+    )

@@ -1,0 +1,44 @@
+"""The overview, and pausing and resuming a provider from it."""
+
+import shlex
+from typing import Any
+
+from starlette.responses import Response
+
+from reach.model.errors import invalid_argument
+from reach.server.dashboard.notices import Notice
+from reach.server.dashboard.operator_request import OperatorRequest
+
+
+async def overview(visit: OperatorRequest) -> Response:
+    config = visit.client.config
+    providers = config.get("providers", [])
+    return await visit.page(
+        "overview.html",
+        quiet=config.get("dnd"),
+        configured={provider["name"] for provider in providers},
+        command=_sample_command(providers),
+    )
+
+
+async def pause_or_resume(visit: OperatorRequest) -> Response:
+    providers, name = visit.client.providers, visit.fields.get("name", "")
+    match visit.text("action"):
+        case "pause":
+            (await providers.pause(name)).unwrap()
+            told = f"{name} is held. Its queued messages wait until you resume it."
+        case "resume":
+            (await providers.resume(name)).unwrap()
+            told = f"{name} is resumed."
+        case _:
+            raise invalid_argument("action must be pause or resume.")
+    return visit.go_to("/", Notice(told))
+
+
+def _sample_command(providers: list[dict[str, Any]]) -> str | None:
+    """Only mail and webhooks are sure to take a sample message, and the console does no harm."""
+    able = (each for each in providers if each["medium"] in ("email", "webhook"))
+    if chosen := min(able, key=lambda each: each["type"] != "console", default=None):
+        message = "--to you@example.com --subject Test --body Hello"
+        return f"reach send --queue --provider {shlex.quote(chosen['name'])} {message}"
+    return None
