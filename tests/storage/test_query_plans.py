@@ -20,6 +20,7 @@ from reach.storage.messages.inserting.new_rows import Submission, queued_row
 from reach.storage.messages.selection import Selection
 from reach.storage.migrations.migrate import ensure_schema
 from reach.storage.sql.statement import Statement
+from reach.storage.stats.batches import count_batch, list_batches
 from reach.storage.store import Store, open_database
 from reach.storage.suppressions import NewSuppression
 from tests.support.crowd import FAR_FUTURE, crowd, insert_rows, insert_suppressions
@@ -246,3 +247,31 @@ async def test_the_handover_sweep_does_not_wade_through_a_paused_backlog(metered
     metered.work = 0
     assert not (await store.handover.sweep()).changed
     assert metered.work < MOST_WORK[metered.dialect]
+
+
+async def test_batches_and_reasons_are_found_without_reading_the_rest(metered, database):
+    store = Store(metered, QueueSettings())
+    insert_rows(database, "large", ROWS, "sent", "hook")
+    insert_rows(database, "small", 2, "dead", "hook")
+    database.execute("UPDATE hai_reach_send_log SET batch = status")
+    insert_suppressions(database, ROWS)
+    tables = "hai_reach_send_log, hai_reach_suppression"
+    database.execute(f"ANALYZE TABLE {tables}" if metered.dialect == "mysql" else "ANALYZE")
+    work = {}
+
+    async def step(name, operation):
+        metered.work = 0
+        result = await operation
+        work[name] = metered.work
+        return result
+
+    assert len(await step("names", list_batches(metered, "", 5))) == 2
+    assert (await step("count", count_batch(metered, "dead", "link:dead"))).counts["dead"] == 2
+    assert await step("reason", store.suppressions.page(None, None, "manual", 50, 0)) == []
+    assert len(await step("usual", store.suppressions.page(None, None, "unsubscribed", 5, 0))) == 5
+    assert len(await step("all", store.suppressions.page(None, None, None, 5, 0))) == 5
+    assert await step("id", store.listing.page(Selection(recipient_id="ann"), 50)) == []
+    if database.kind == "mariadb":
+        del work["usual"]  # a known cost: it reads all the records that have the reason
+    most = 2 * MOST_WORK[metered.dialect]
+    assert {name: amount for name, amount in work.items() if amount > most} == {}

@@ -16,6 +16,7 @@ from reach.storage.sql.statement import Sql, Statement
 from reach.storage.suppressions import (
     NewSuppression,
     add_records,
+    has_value,
     read_suppression,
     record,
     records_by_hash,
@@ -26,8 +27,13 @@ from reach.storage.suppressions import (
 @functools.cache
 def _select_page(filters: tuple[str, ...]) -> Statement:
     def build(sql: Sql) -> Any:
-        wanted = (record[name] == sql.value_for(record[name]) for name in filters)
-        order = (record.created_at.desc(), record.address_hash, record.topic, record.reason)
+        wanted = [record[name] == sql.value_for(record[name]) for name in filters]
+        ties: list[Any] = [record.address_hash, record.topic, record.reason]
+        if "address_hash" not in filters:  # MySQL reads an index in one direction only
+            ties = [key.desc() for key in ties]
+        order = [record.created_at.desc(), *ties]
+        if filters == ("reason",) and sql.dialect == "postgresql":
+            wanted, order = [has_value(sql, "reason")], [record.reason.desc(), *order[:-1]]
         page = sa.select(suppressions).where(*wanted).order_by(*order)
         return page.limit(sql.integer("limit")).offset(sql.integer("offset"))
 

@@ -31,6 +31,12 @@ def any_is_listed(sql: Sql) -> Expression:
     return sa.exists().where(sql.one_of(record.address_hash, "hashes"))
 
 
+def has_value(sql: Sql, column: str) -> Expression:
+    """As a range: where most records share one value, planners pass over an equality's index."""
+    value = sql.value_for(record[column])
+    return record[column].between(value, value)
+
+
 @Statement
 def _select_by_hash(sql: Sql) -> Any:
     wanted = sa.select(suppressions).where(sql.one_of(record.address_hash, "hashes"))

@@ -14,7 +14,7 @@ from reach.storage.drivers.base import Database, Row, Transaction
 from reach.storage.messages.clauses import has_status, log, via
 from reach.storage.sql.statement import Sql, Statement
 from reach.storage.stats.counts import STRETCH
-from reach.storage.suppressions import record
+from reach.storage.suppressions import has_value, record
 
 
 def _by_batch(*columns: Any) -> Any:
@@ -24,6 +24,14 @@ def _by_batch(*columns: Any) -> Any:
 @Statement
 def _select_next_batch(sql: Sql) -> Any:
     return _by_batch(log.batch, log.created_at).where(log.batch > sql.text("after")).limit(1)
+
+
+def _is_later_in_batch(sql: Sql) -> Any:
+    batch, after = sql.text("batch"), sql.text("after")
+    if sql.dialect != "postgresql":
+        return (log.batch == batch) & (log.queue_id > after)
+    # With an equality, the primary key would give the order too, and be read through instead.
+    return (sa.tuple_(log.batch, log.queue_id) > sa.tuple_(batch, after)) & (log.batch <= batch)
 
 
 @Statement
@@ -39,7 +47,7 @@ def _count_stretch(sql: Sql) -> Any:
     )
     rows = (
         _by_batch(log.queue_id, log.status, log.delivery, bounced.label("bounced"))
-        .where(log.batch == sql.text("batch"), log.queue_id > sql.text("after"))
+        .where(_is_later_in_batch(sql))
         .limit(sql.integer("limit"))
         .subquery()
         .c
@@ -54,8 +62,8 @@ def _count_stretch(sql: Sql) -> Any:
 
 @Statement
 def _count_addresses(sql: Sql) -> Any:
-    addresses = sa.func.count(record.address_hash.distinct())
-    return sa.select(addresses).where(record.source == sql.text("source"))
+    addresses = sa.func.count((record.address_hash + 0).distinct())
+    return sa.select(addresses).where(has_value(sql, "source"))
 
 
 async def list_batches(database: Database, after: str, limit: int) -> list[Batch]:
