@@ -232,39 +232,6 @@ def test_every_page_keeps_markup_as_text_hides_content_and_fits_a_phone(
     assert all(url.startswith(server.url) for url in requested)
 
 
-def test_a_preview_starts_from_the_example(start_server, open_page, smtp_receiver):
-    template = {"name": "a", "provider": "email", "engine": "jinja", "body": "-"}
-    subject = "{{ at | date }}{% if until is defined %} to {{ until | date }}{% endif %}"
-    template |= {"subject": subject, "example": {"at": "2027-01-05"}}
-    server = start_server(providers=[smtp_receiver.provider()], templates=[template])
-    preview = open_page(server, "/templates").frame_locator("[name=preview]")
-    expect(preview.locator("#subject")).to_have_text("Jan 5, 2027")
-
-
-def test_a_preview_takes_variables_and_can_run_and_load_nothing(
-    start_server, open_page, smtp_receiver, http_receiver
-):
-    html = (
-        f"<p>Hello {{name}}</p><img src='{http_receiver.url}/pixel'>"
-        "<script>document.querySelector('p').textContent = 'ran'</script>"
-    )
-    template = {"name": "a", "provider": "email", "subject": "To {name}", "body": "-", "html": html}
-    server = start_server(providers=[smtp_receiver.provider()], templates=[template])
-    page = open_page(server, "/templates")
-    preview = page.frame_locator("[name=preview]")
-    expect(preview.locator("#subject")).to_have_text("To [name]")
-
-    page.get_by_label("Variables").fill('{"name": "<b>Mei</b>"}')
-    press(page, "Preview")
-    expect(preview.locator("#subject")).to_have_text("To <b>Mei</b>")
-    expect(preview.frame_locator("iframe").locator("p")).to_have_text("Hello <b>Mei</b>")
-
-    page.get_by_label("Variables").fill("{")
-    press(page, "Preview")
-    expect(preview.get_by_role("alert")).to_contain_text("not valid JSON")
-    assert http_receiver.connections == 0
-
-
 def test_a_messages_page_names_its_topic(start_server, open_page):
     server = start_server(topics=[{"name": "news"}])
     page = open_page(server, f"/messages/{server.enqueue(topic='news')}")

@@ -1,19 +1,24 @@
 """The operator's dashboard: pages rendered on the server, behind an admin key."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from fastapi import FastAPI
 
 from reach.client import AsyncReach
 from reach.server.dashboard import (
+    batches,
     cancelling,
     messages,
     overview,
     previews,
+    recipients,
     review,
     review_matching,
     review_selected,
+    suppressions,
 )
+from reach.server.dashboard.batch_counts import BatchCounts
 from reach.server.dashboard.rendering import ASSETS, asset
 from reach.server.dashboard.sign_in import Sessions
 
@@ -25,6 +30,7 @@ def add_dashboard(
     admin_keys: Sequence[str],
 ) -> None:
     sessions = Sessions(client, is_admin_key, admin_keys)
+    batch_page = functools.partial(batches.batches, BatchCounts(client))
     routes = [
         ("/", ["GET"], sessions.guard(overview.overview)),
         ("/providers", ["POST"], sessions.guard(overview.pause_or_resume)),
@@ -36,6 +42,12 @@ def add_dashboard(
         ("/review", ["POST"], sessions.guard(review_selected.carry_out)),
         ("/review/selected", ["GET"], sessions.guard(review_selected.ask)),
         ("/review/all", ["GET", "POST"], sessions.guard(review_matching.matching)),
+        ("/batches", ["GET"], sessions.guard(batch_page)),
+        ("/recipients", ["GET", "POST"], sessions.guard(recipients.recipients)),
+        ("/recipients/preferences", ["POST"], sessions.guard(recipients.set_preference)),
+        ("/suppressions", ["GET", "POST"], sessions.guard(suppressions.suppressions)),
+        ("/suppressions/add", ["POST"], sessions.guard(suppressions.add)),
+        ("/suppressions/lift", ["GET", "POST"], sessions.guard(suppressions.lift)),
         ("/templates", ["GET"], sessions.guard(previews.templates)),
         ("/templates/preview", ["GET", "POST"], sessions.guard(previews.preview)),
         ("/sign-in", ["GET", "POST"], sessions.sign_in),

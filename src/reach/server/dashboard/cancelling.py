@@ -33,7 +33,7 @@ async def _cancel_message(visit: OperatorRequest, queue_id: str) -> Response:
 
 
 async def _cancel_batch(visit: OperatorRequest, batch: str) -> Response:
-    queue, back = visit.client.queue, page_address("/messages", batch=batch)
+    queue, back = visit.client.queue, page_address("/batches", name=batch)
     if visit.request.method == "POST":
         result = await queue.cancel_batch(batch, actor=visit.actor, note=visit.text("note"))
         if cancelled := result.unwrap():

@@ -1,83 +1,134 @@
-"""Templates, rendered with sample variables in a frame that can run and load nothing."""
+"""Templates, made into the message that `enqueue` would store, with its HTML in a sealed frame."""
 
+import base64
 import re
+from urllib.parse import unquote
 
-import jinja2
-from jinja2 import nodes
-from pydantic_core import from_json, to_json
 from starlette.responses import Response
 
-from reach.model.errors import ReachError, invalid_argument
-from reach.model.template import Template, Variant
+from reach.client import AsyncReach
+from reach.model.errors import ErrorCode, ReachError
+from reach.model.message import Message
+from reach.model.template import Template
 from reach.server.dashboard.operator_request import OperatorRequest, Refusal
-from reach.server.dashboard.rendering import render
+from reach.server.dashboard.rendering import link, redirect
+from reach.server.dashboard.sample_variables import sample_variables
+from reach.server.dashboard.sealed_fields import LONGEST_IN_URL, seal, unseal
+from reach.server.dashboard.variables_json import read_variables, write_variables
 
-# Mail is styled inline. The frame inside this one inherits the policy, and since that allows no
-# frames, it cannot follow a link either.
-_FRAME_POLICY = (
-    "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
-    "form-action 'none'; base-uri 'none'; frame-ancestors 'self'"
+# The frame inherits this, and mail is styled inline. With no frame-src, it cannot follow a link.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'"
 )
-_PLACEHOLDER = re.compile(r"\{\{\w+\}\}|\{(\w+)\}")
+# The mail gets less than the page, and a click on a link asks for a window, which is refused.
+_FRAME_HEAD = (
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">"
+    '<base target="_blank">'
+)
+_SAMPLE_RECIPIENTS = ("someone@example.com", "+14155550100", "+8613123456789", "1234567890")
+_CONTENT_ID = re.compile(r"""(?<=["'(=])cid:([^\s"'<>)]+)""", re.IGNORECASE)
+_MOST_IMAGE_CHARACTERS = 40 * 1024 * 1024  # one image may be shown any number of times
 
 
 async def templates(visit: OperatorRequest) -> Response:
-    stored = (await visit.client.templates.list()).unwrap()
-    name = visit.fields.get("name")
-    chosen = next((each for each in stored if name in (None, each.name)), None)
-    if name and not chosen:
-        raise Refusal(404, "No such template", "It was removed or renamed.")
-    sample = _sample_variables(chosen) if chosen else ""
-    return await visit.page("templates.html", templates=stored, chosen=chosen, sample=sample)
+    typed = unseal(visit, "typed")
+    return await _page(visit, typed or {}, forgotten="typed" in visit.fields and typed is None)
 
 
 async def preview(visit: OperatorRequest) -> Response:
-    name, templates = visit.fields.get("name", ""), visit.client.templates
-    rendered = problem = None
-    try:
-        typed = visit.fields.get("vars", "")
-        # Variables come by POST only, which keeps them out of access logs.
-        if visit.request.method != "POST":
-            template = (await templates.get(name)).unwrap()
-            typed = _sample_variables(template) if template else ""
-        locale = visit.fields.get("locale") or None
-        rendered = (await templates.render(name, _read_variables(typed), locale)).unwrap()
-    except ReachError as error:
-        problem = error.message
-    status = 422 if problem else 200
-    response = render(visit.request, "preview.html", status, rendered=rendered, problem=problem)
-    response.headers["Content-Security-Policy"] = _FRAME_POLICY
+    """Takes the form, and leads to a page that can be reloaded and gone back to."""
+    fields = visit.fields
+    query = {name: fields.get(name) or None for name in ("name", "locale", "timezone")}
+    typed = {}
+    if visit.request.method == "POST":
+        _, template = await _templates_and_chosen(visit)
+        typed = {
+            name: fields[name].replace("\r\n", "\n") for name in ("vars", "to") if name in fields
+        }
+        # An example that was left as it was gives way to that of the locale now chosen.
+        if template and typed.get("vars") == _sample(template, fields.get("shown_locale")):
+            del typed["vars"]
+    sealed = seal(visit, **typed) if "vars" in typed or typed.get("to") else None
+    if len(sealed or "") <= LONGEST_IN_URL:
+        return redirect(link(visit.request, "/templates", **query, typed=sealed))
+    response = await _page(visit, typed)
+    response.headers["Cache-Control"] = "private, no-cache"  # or Back would ask to post it again
     return response
 
 
-def _read_variables(typed: str) -> dict[str, object]:
+async def _templates_and_chosen(visit: OperatorRequest) -> tuple[list[Template], Template | None]:
+    listed = (await visit.client.templates.list()).unwrap()
+    name = visit.fields.get("name") or None
+    chosen = next((each for each in listed if name in (None, each.name)), None)
+    if name and not chosen:
+        raise Refusal(404, "No such template", "It was removed or renamed.")
+    return listed, chosen
+
+
+async def _page(visit: OperatorRequest, typed: dict[str, str], forgotten: bool = False) -> Response:
+    listed, chosen = await _templates_and_chosen(visit)
+    if not chosen:
+        return await visit.page("templates.html", chosen=None)
+    locale, timezone = (visit.fields.get(name, "").strip() for name in ("locale", "timezone"))
+    variables = typed["vars"] if "vars" in typed else _sample(chosen, locale)
+    to = typed.get("to", "").strip()
+    message = problem = None
     try:
-        variables = from_json(typed.strip() or "{}")
-    except ValueError as error:
-        raise invalid_argument(f"The variables are not valid JSON: {error}.") from None
-    if not isinstance(variables, dict):
-        raise invalid_argument('The variables must be a JSON object, as in {"userName": "Mei"}.')
-    return variables
+        composed = await visit.client.preview(
+            template=chosen.name,
+            to=to or await _sample_recipient(visit.client, chosen.provider),
+            vars=read_variables(variables),
+            locale=locale or None,
+            timezone=timezone or None,
+        )
+        message = composed.unwrap()
+    except ReachError as error:
+        problem = error.message
+    response = await visit.page(
+        "templates.html",
+        templates=listed,
+        chosen=chosen,
+        form={"vars": variables, "to": to, "locale": locale, "timezone": timezone},
+        edited="vars" in typed,
+        forgotten=forgotten,
+        message=message,
+        problem=problem,
+        frame=_FRAME_HEAD + _with_images(message) if message and message.html else None,
+    )
+    response.headers["Content-Security-Policy"] = _POLICY
+    return response
 
 
-def _sample_variables(template: Template) -> str:
-    """A starting point for the operator: the example, or else each variable's own name."""
-    texts: list[Template | Variant] = [template, *template.locales.values()]
-    if any(text.example for text in texts):
-        example = {k: v for text in reversed(texts) for k, v in (text.example or {}).items()}
-        return to_json(example, indent=2).decode()
-    sources = [part for text in texts for part in (text.subject, text.body, text.html) if part]
-    find = _jinja_names if template.engine == "jinja" else _PLACEHOLDER.findall
-    sample = {name: f"[{name}]" for source in sources for name in find(source) if name}
-    return to_json(sample, indent=2).decode()
+def _sample(template: Template, locale: str | None) -> str:
+    variant = template.locales.get(locale or template.locale or "")
+    return write_variables(sample_variables(template, variant))
 
 
-def _jinja_names(source: str) -> list[str]:
-    # Only parsed: `jinja2.meta` would also evaluate constants, outside the sandbox.
-    environment = jinja2.Environment(extensions=["jinja2.ext.loopcontrols"])
-    try:
-        names = list(environment.parse(source).find_all(nodes.Name))
-    except (jinja2.TemplateSyntaxError, RecursionError):
-        return []
-    own = {"loop", *environment.globals, *(name.name for name in names if name.ctx != "load")}
-    return [name.name for name in names if name.name not in own]
+async def _sample_recipient(client: AsyncReach, provider: str) -> str:
+    """One of the kind that the provider takes."""
+    for to in _SAMPLE_RECIPIENTS:
+        error = (await client.preview(provider=provider, to=to, subject="-", body="-")).error
+        if not (error and error.code is ErrorCode.INVALID_RECIPIENT):
+            return to
+    return _SAMPLE_RECIPIENTS[0]
+
+
+def _with_images(message: Message) -> str:
+    """The HTML with its inline attachments in it, as a mail reader shows them."""
+    urls = {
+        file.content_id: f"data:{file.media_type};base64,{base64.b64encode(file.content).decode()}"
+        for file in message.attachments
+        if file.content_id and re.fullmatch(r"image/[\w.+-]+", file.media_type)
+    }
+    room = _MOST_IMAGE_CHARACTERS
+
+    def embed(reference: re.Match[str]) -> str:
+        nonlocal room
+        url = urls.get(unquote(reference[1]), reference[0])
+        room -= len(url)
+        return url if room >= 0 else reference[0]
+
+    return _CONTENT_ID.sub(embed, message.html or "")

@@ -1,0 +1,90 @@
+"""One person, found by address or id: their messages, suppressions and preferences."""
+
+import functools
+from typing import cast
+
+from starlette.responses import Response
+
+from reach.model.entry import Entry
+from reach.model.errors import ErrorCode, invalid_argument
+from reach.model.preference import Medium
+from reach.model.recipient import Recipient
+from reach.server.dashboard.notices import Notice
+from reach.server.dashboard.operator_request import PAGE_SIZE, OperatorRequest
+from reach.server.dashboard.rendering import page_address
+from reach.server.dashboard.sealed_fields import seal_search, sealed_search, typed_search
+from reach.server.dashboard.suppressions import suppression_row
+
+_CHOICES = {"on": True, "off": False, "default": None}
+
+
+async def recipients(visit: OperatorRequest) -> Response:
+    if visit.request.method == "POST":
+        return visit.go_to(page_address("/recipients", search=typed_search(visit)))
+    if (text := sealed_search(visit)) is None:
+        return await visit.page("recipients.html", text=None, forgotten="search" in visit.fields)
+    client = visit.client
+    found = await client.recipients.get(text)
+    could_be_id = not (found.error and found.error.code is ErrorCode.INVALID_RECIPIENT)
+    person = found.unwrap() if could_be_id else None
+    preferences = (await client.preferences.get(text)).unwrap() if could_be_id else None
+    addresses = _addresses(person) if person else []
+    searched = list(dict.fromkeys([text, *(to for _, to in addresses)]))
+    suppressed = {  # two spellings of an address find the same records
+        record: to
+        for to in searched
+        for record in (await client.suppressions.list(to=to, limit=1000)).unwrap()
+    }
+    owners = (await client.recipients.list(to=text, limit=PAGE_SIZE)).unwrap()
+    entries = await _messages(visit, searched, text if could_be_id else None)
+    return await visit.page(
+        "recipients.html",
+        text=text,
+        search=visit.text("search"),
+        sealed=functools.partial(seal_search, visit),
+        person=person,
+        addresses=addresses,
+        owners=[each.id for each in owners if each.id != text],
+        preferences=preferences if preferences and (person or preferences.choices) else None,
+        rows=[suppression_row(visit, record, to) for record, to in suppressed.items()],
+        entries=entries[:PAGE_SIZE],
+        after=visit.text("after"),
+        has_more=len(entries) > PAGE_SIZE,
+    )
+
+
+async def set_preference(visit: OperatorRequest) -> Response:
+    """A button names the state that it leads to, so pressing it twice does not undo it."""
+    page = page_address("/recipients", search=visit.text("search"))
+    if (recipient := sealed_search(visit)) is None:
+        return visit.go_to(page)
+    topic, medium, choice = visit.text("topic"), visit.text("medium"), visit.text("choice")
+    if choice not in _CHOICES:
+        raise invalid_argument("choice must be on, off or default.")
+    changed = await visit.client.preferences.set(
+        recipient, topic, cast("Medium | None", medium), enabled=_CHOICES[choice]
+    )
+    after = changed.unwrap()
+    subject = f"{topic or 'every topic'} by {medium or 'every medium'}"
+    if choice == "default":
+        return visit.go_to(page, Notice(f"The choice for {subject} was forgotten."))
+    stopped = any(each.topic == topic and medium in each.blocked for each in after.topics)
+    if choice == "on" and stopped:
+        notice = Notice(f"Turned on {subject}, but a suppression still stops it.", "warn")
+        return visit.go_to(page, notice)
+    return visit.go_to(page, Notice(f"Turned {choice} {subject}."))
+
+
+def _addresses(person: Recipient) -> list[tuple[str, str]]:
+    labelled = [("Email", person.email), ("Phone", person.phone), *person.addresses.items()]
+    return [(label, to) for label, to in labelled if to]
+
+
+async def _messages(visit: OperatorRequest, addresses: list[str], id: str | None) -> list[Entry]:
+    """Those for the id and those to each address, newest first."""
+    listed = functools.partial(
+        visit.client.queue.list, limit=PAGE_SIZE + 1, newest_first=True, after=visit.text("after")
+    )
+    pages = [await listed(to=to) for to in addresses] + ([await listed(recipient=id)] if id else [])
+    entries = {entry.queue_id: entry for page in pages for entry in page.unwrap()}
+    return sorted(entries.values(), key=lambda each: (each.created_at, each.queue_id), reverse=True)

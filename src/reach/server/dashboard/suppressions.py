@@ -1,0 +1,122 @@
+"""The suppression list: look through it, look an address up, add a record and lift one."""
+
+import re
+from dataclasses import dataclass
+from typing import cast, get_args
+
+from starlette.responses import Response
+
+from reach.model.suppression import Reason, Suppression
+from reach.server.dashboard.notices import Notice
+from reach.server.dashboard.operator_request import PAGE_SIZE, OperatorRequest, Question
+from reach.server.dashboard.rendering import page_address
+from reach.server.dashboard.sealed_fields import seal_search, sealed_search, typed_search
+
+_LAST_PAGE = 20_000  # `suppressions.list` goes no further
+_QUEUE_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_NOT_LISTED = Notice("Nothing was lifted, since that record is no longer on the list.", "warn")
+_BEFORE_LIFTING = {
+    "unsubscribed": "The person asked for this. Lift it only if they have asked to get mail again.",
+    "complained": "The person reported a message as spam. More can harm your sender's reputation.",
+    "bounced": "The address did not exist. If it bounces again, it comes back on the list.",
+}
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class SuppressionRow:
+    record: Suppression
+    to: str | None
+    search: str | None
+    """`to`, sealed."""
+    stops: str
+    source: str
+    source_page: str | None
+
+
+async def suppressions(visit: OperatorRequest) -> Response:
+    if visit.request.method == "POST":
+        return visit.go_to(page_address("/suppressions", search=typed_search(visit)))
+    to, reason = sealed_search(visit), _reason(visit)
+    page = min(max(visit.number("page"), 1), _LAST_PAGE)
+    found = await visit.client.suppressions.list(
+        to=to, reason=reason, limit=PAGE_SIZE + 1, offset=(page - 1) * PAGE_SIZE
+    )
+    records = found.unwrap()
+    return await visit.page(
+        "suppressions.html",
+        rows=[suppression_row(visit, record, to) for record in records[:PAGE_SIZE]],
+        to=to,
+        search=to and visit.text("search"),
+        forgotten=to is None and "search" in visit.fields,
+        reason=reason,
+        reasons=get_args(Reason),
+        topics=[
+            each for each in visit.client.current_config().unwrap().topics if not each.required
+        ],
+        page=page,
+        has_more=len(records) > PAGE_SIZE and page < _LAST_PAGE,
+    )
+
+
+async def add(visit: OperatorRequest) -> Response:
+    page = page_address("/suppressions", search=typed_search(visit))
+    added = await visit.client.suppressions.add(
+        visit.fields["to"], visit.text("topic"), _reason(visit) or "manual", source=visit.actor
+    )
+    stops = _stops(visit, added.unwrap())
+    return visit.go_to(page, Notice(f"The address is suppressed. This stops {stops}."))
+
+
+async def lift(visit: OperatorRequest) -> Response:
+    to, topic, reason = sealed_search(visit), visit.text("topic"), _reason(visit)
+    search, listed = visit.text("search"), visit.client.suppressions
+    page = page_address("/suppressions", search=search)
+    if to is None:
+        return visit.go_to(page)
+    records = (await listed.list(to=to, topic=topic, reason=reason, limit=1000)).unwrap()
+    record = next((each for each in records if (each.topic, each.reason) == (topic, reason)), None)
+    if record is None:
+        return visit.go_to(page, _NOT_LISTED)
+    if visit.request.method == "POST":
+        lifted = (await listed.remove(to, topic, reason=reason)).unwrap()
+        return visit.go_to(page, Notice("The suppression was lifted.") if lifted else _NOT_LISTED)
+    warning = _BEFORE_LIFTING.get(record.reason)
+    question = Question(
+        "Lift this suppression?",
+        f"It stops {_stops(visit, record)} to {to}. The address's other records stay, and "
+        "messages that were discarded are not sent again.",
+        "Lift it",
+        "/suppressions/lift",
+        [("search", search), ("topic", topic or ""), ("reason", reason)],
+        page,
+        "Suppressions",
+        [Notice(warning, "warn")] if warning else [],
+    )
+    return await visit.confirm(question)
+
+
+def suppression_row(visit: OperatorRequest, record: Suppression, to: str | None) -> SuppressionRow:
+    """`to` is the address that was looked up, which an erased record no longer has."""
+    to, source, page = record.to or to, record.source or "", None
+    if source.startswith("link:"):
+        batch = source.removeprefix("link:")
+        source, page = f"A link in {batch}", page_address("/batches", name=batch)
+    elif _QUEUE_ID.fullmatch(source):
+        # Beside the address, the id would tell whom that message was for.
+        shows_content = visit.client.current_config().unwrap().server.show_content
+        source, page = "A refused message", f"/messages/{source}" if shows_content else None
+    search = to and seal_search(visit, to)
+    return SuppressionRow(record, to, search, _stops(visit, record), source, page)
+
+
+def _reason(visit: OperatorRequest) -> Reason | None:
+    return cast("Reason | None", visit.text("reason"))  # the client checks it
+
+
+def _stops(visit: OperatorRequest, record: Suppression) -> str:
+    if record.topic:
+        return f"the topic {record.topic}"
+    bounces = visit.client.current_config().unwrap().suppressions.bounces
+    if record.reason == "manual" or (record.reason, bounces) == ("bounced", "all"):
+        return "every message"
+    return "every optional topic"

@@ -1,0 +1,25 @@
+"""A large batch must not keep its page waiting."""
+
+from reach.server.dashboard.batch_counts import BatchCounts
+
+
+async def test_a_slow_count_is_not_waited_for_and_is_then_reused(
+    make_async_client, settings, sqlite_database, monkeypatch
+):
+    monkeypatch.setattr("reach.server.dashboard.batch_counts._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("reach.server.dashboard.batch_counts._REST_PER_COUNT", 10**9)
+    client = await make_async_client(settings(sqlite_database))
+    counts, message = BatchCounts(client), {"provider": "webhook", "to": "a", "body": "-"}
+
+    async def pending():
+        while (progress := await counts.latest("may")) is None:
+            pass
+        return progress.counts["pending"]
+
+    await client.enqueue(**message, batch="may")
+    assert await counts.latest("may") is None
+    assert await pending() == 1
+    await client.enqueue(**message, batch="may")
+    assert await pending() == 1
+    counts.forget("may")
+    assert await pending() == 2
