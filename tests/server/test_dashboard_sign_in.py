@@ -116,6 +116,13 @@ async def test_a_prefix_from_a_proxy_is_used_only_if_it_is_a_plain_path(server, 
         assert reply.headers["Location"] == f"{used}/sign-in"
 
 
+async def test_a_slash_typed_after_a_page_leads_to_it_under_the_prefix(server, http):
+    headers = {"X-Forwarded-Prefix": "/reach"}
+    for typed, page in (("/review/", "/review"), ("/messages/a%20b/?x=1", "/messages/a%20b?x=1")):
+        reply = await http.get(server.url + typed, headers=headers, allow_redirects=False)
+        assert reply.headers["Location"] == f"/reach{page}"
+
+
 async def test_a_name_that_a_history_cannot_hold_is_refused(server, http):
     for name, status in (("x" * 61, 400), ("a\0b", 400), ("Zoë 李", 303)):
         assert (await sign_in(http, server.url, name=name)).status == status
