@@ -49,14 +49,15 @@ def test_the_configuration_shows_the_medium_and_can_be_passed_back_in(make_clien
 
 def test_nothing_outside_the_providers_names_a_type():
     types = built_in_types() - {"inbox"}  # which is the name of a medium too
+    # The routes sign what they do as "api", and "resend" is one of an operator's decisions.
+    homonyms = {"api": "server/routes", "resend": "server/dashboard"}
     named = [
         f"{path.relative_to(SOURCE)}:{node.lineno} {node.value}"
         for path in SOURCE.rglob("*.py")
         if not path.is_relative_to(SOURCE / "providers")
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.Constant) and node.value in types
-        # The server's routes sign what they do as "api", which is not the provider type.
-        if not (node.value == "api" and path.is_relative_to(SOURCE / "server/routes"))
+        if not (node.value in homonyms and path.is_relative_to(SOURCE / homonyms[node.value]))
     ]
     assert named == []
 

@@ -36,9 +36,9 @@ async def pause_or_resume(visit: OperatorRequest) -> Response:
 
 
 def _sample_command(providers: list[dict[str, Any]]) -> str | None:
-    """Only mail and webhooks are sure to take a sample message, and the console does no harm."""
+    """Only mail and webhooks are sure to take a sample message."""
     able = (each for each in providers if each["medium"] in ("email", "webhook"))
-    if chosen := min(able, key=lambda each: each["type"] != "console", default=None):
+    if chosen := next(able, None):
         message = "--to you@example.com --subject Test --body Hello"
         return f"reach send --queue --provider {shlex.quote(chosen['name'])} {message}"
     return None
