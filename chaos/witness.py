@@ -63,6 +63,7 @@ class Witness:
     def watch_beginnings(self):
         """A trigger's note of `sending` shows just when that commits, so no clock is needed."""
         self._watch(_BEGINNINGS, "chaos_beginning", _BEGINS, _NOTE_BEGINNING)
+        self.execute("CREATE INDEX chaos_beginning_by_address ON chaos_beginning (to_addr)")
 
     def watch_doubts(self):
         """A report may settle an `unknown` before anyone has seen it."""
