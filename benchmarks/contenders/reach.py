@@ -6,6 +6,7 @@ import tempfile
 
 from benchmarks.job import BODY, SENDER, SUBJECT, TO
 from reach import AsyncReach, Reach
+from reach.cli import process
 
 WEBHOOK = {"provider": "webhook", "to": TO, "body": BODY}
 MAIL = {"provider": "email", "to": TO, "subject": SUBJECT, "body": BODY}
@@ -47,6 +48,8 @@ async def fill_large(job):
 
 
 async def drain(job):
+    if hasattr(process, "switch_threads_sooner"):  # as `reach worker` does, in commits that have it
+        process.switch_threads_sooner()
     async with _client(job) as client:
         with job.timed():
             (await client.worker.drain()).unwrap()

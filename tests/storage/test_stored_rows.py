@@ -91,6 +91,23 @@ def test_damaged_rows_hold_up_no_others(node, database, http_receiver, clock):
     assert entry(client, abandoned).status == "unknown"
 
 
+@pytest.mark.parametrize("neighbour", ["small", "large", "x'00'", "9e999", "CAST(x'ff' AS TEXT)"])
+def test_a_claim_on_sqlite_reads_text_exactly_whatever_is_beside_it(
+    node, sqlite_database, http_receiver, neighbour
+):
+    client = node(sqlite_database)
+    bodies = ['"quoted" \\ \t\x01\x7f\u2028 李 🎉', '{"a": [1]}', "null", "12", "1.5"]
+    bodies += ["é" * 70_000] * (neighbour == "large")
+    for body in bodies:
+        enqueue(client, body=body)
+    if is_damaged := neighbour not in ("small", "large"):
+        sqlite_database.execute(
+            f"UPDATE {LOG} SET max_attempts = {neighbour} WHERE queue_id = '{enqueue(client)}'"
+        )
+    assert drain(client) == {"sent": len(bodies)} | ({"dead": 1} if is_damaged else {})
+    assert sorted(request.json["body"] for request in http_receiver.requests) == sorted(bodies)
+
+
 @pytest.mark.parametrize("column", ["vars_json", "extra_json"])
 def test_invalid_stored_json_is_dead_and_never_sent(node, database, http_receiver, column):
     client = node(database)

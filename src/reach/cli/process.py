@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import sys
 from collections.abc import Callable
 
 
@@ -18,3 +19,8 @@ def collect_garbage_less_often() -> None:
     """Call after start-up. Walking imported modules and calls in flight took 15% of a drain."""
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+def switch_threads_sooner() -> None:
+    """SQLite's thread needs the GIL between statements, and would wait 5 ms for it each time."""
+    sys.setswitchinterval(0.0001)

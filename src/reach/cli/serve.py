@@ -9,7 +9,7 @@ from reach.cli.host import client_arguments
 from reach.cli.logs import logging_to_stderr
 from reach.cli.options import DEFAULT_CONFIG, ConfigPath
 from reach.cli.output import reporting_errors
-from reach.cli.process import collect_garbage_less_often
+from reach.cli.process import collect_garbage_less_often, switch_threads_sooner
 from reach.cli.session import require_config
 from reach.cli.worker import logger, open_unless_stopped, run_until_stopped
 from reach.model.errors import import_extra, needs_database
@@ -47,6 +47,7 @@ async def _serve(config: str, host: str, port: int, stop: asyncio.Event) -> None
             else:
                 logger.warning("worker.enabled is false, so this process delivers nothing.")
             collect_garbage_less_often()
+            switch_threads_sooner()
             typer.echo(f"Serving on {url}", err=True)
             await stop.wait()
             logger.info("Stopping: requests and deliveries in flight may finish first.")

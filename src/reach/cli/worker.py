@@ -13,7 +13,7 @@ from reach.cli.host import client_arguments
 from reach.cli.logs import logging_to_stderr
 from reach.cli.options import DEFAULT_CONFIG, AsJson, ConfigPath
 from reach.cli.output import hint, reporting_errors, say, show_json
-from reach.cli.process import collect_garbage_less_often, loop_factory
+from reach.cli.process import collect_garbage_less_often, loop_factory, switch_threads_sooner
 from reach.cli.session import require_config
 from reach.model.errors import import_extra
 
@@ -83,6 +83,7 @@ async def _work(
         return _NOTHING_DONE if drain else None
     stopping = asyncio.create_task(stop.wait())
     collect_garbage_less_often()
+    switch_threads_sooner()
 
     async with client, AsyncExitStack() as extras:
         if metrics_address:

@@ -62,6 +62,10 @@ class Admission:
         now = self._clock.now_ms()
         return self.quiet_hours.release_at(now, message.timezone) if (due_at or 0) <= now else None
 
+    def depends_on_time(self, message: Candidate) -> bool:
+        """Whether `before_sending` can ever stop it."""
+        return message.expires_at is not None or self._keeps_quiet_hours(message)
+
     def before_sending(self, message: Candidate, now: int) -> Verdict | HandBack | None:
         """How the attempt ends instead, if the message may not go now."""
         if message.expires_at is not None and message.expires_at <= now:

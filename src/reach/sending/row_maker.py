@@ -174,11 +174,12 @@ class _Pattern:
 
 
 def _size_if_plain(texts: list[Any]) -> int | None:
-    if set(map(type, texts)) != {str} or sum(map(len, texts)) > _MOST_GIVEN_BYTES:
-        return None
-    if "\0" in (joined := "".join(texts)):
-        return None
-    try:
-        return len(joined.encode())
-    except UnicodeEncodeError:
-        return None
+    size = 0
+    for text in texts:
+        if type(text) is not str or len(text) + size > _MOST_GIVEN_BYTES or "\0" in text:
+            return None
+        try:
+            size += len(text) if text.isascii() else len(text.encode())
+        except UnicodeEncodeError:
+            return None
+    return size

@@ -54,6 +54,7 @@ class RunningAttempt:
         self._writes = writes
         self._asked_at = asked_at
         self._interrupted = False
+        self._is_timed = claim.fallback_at is not None or context.admission.depends_on_time(claim)
         self.task: asyncio.Task[Any] = asyncio.create_task(
             self._run_traced() if telemetry.is_tracing() else self._run()
         )
@@ -140,6 +141,8 @@ class RunningAttempt:
         self.phase = Phase.TRANSMITTING
 
     def _call_off_unsafe_repeat(self) -> None:
+        if not self.claim.maybe_delivered:
+            return
         claim, runner, left_ms = self.claim, self._runner, None
         if claim.idempotent_until is not None:  # the request may take its whole timeout to arrive
             left_ms = claim.idempotent_until - self._database_now() - runner.settings.timeout
@@ -148,6 +151,8 @@ class RunningAttempt:
             raise _CalledOff(barred)
 
     def _call_off_if_barred(self) -> None:
+        if not self._is_timed:
+            return
         if self.claim.message and (
             ending := self._context.admission.before_sending(self.claim, self._database_now())
         ):

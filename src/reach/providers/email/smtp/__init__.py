@@ -6,6 +6,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, replace
 
+from reach._util.deadlines import Deadlines
 from reach.model.fields import EMAIL_FEATURES
 from reach.model.message import Message
 from reach.model.outcome import Accepted, Failure, Indeterminate, NotSent, Outcome
@@ -37,7 +38,7 @@ class SmtpProvider(Provider[SmtpSettings]):
         self._builder = MailBuilder(sender)
         self._dkim = DkimSigner(settings.name, settings.dkim) if settings.dkim else None
         self._pool = ConnectionPool(settings)
-        self._route = _Route(self._pool, return_path.mailbox)
+        self._route = _Route(self._pool, return_path.mailbox, Deadlines())
 
     def dns_records(self) -> dict[str, str]:
         return dict([self._dkim.dns_record()]) if self._dkim else {}
@@ -78,6 +79,7 @@ class SmtpProvider(Provider[SmtpSettings]):
 class _Route:
     pool: ConnectionPool
     sender: str
+    deadlines: Deadlines
 
     async def address(self, mail: Mail, recipients: deque[tuple[str, str]]) -> "_Body | NotSent":
         if pooled := self.pool.take():
@@ -134,7 +136,7 @@ class _Body(Transmission):
         connection, self.connection, outcome = self.connection, None, None
         assert connection, "a body is sent once"
         try:
-            outcome = await send_body(connection, self.mail, seconds_to_start)
+            outcome = await send_body(connection, self.mail, self.route.deadlines, seconds_to_start)
             return outcome
         finally:
             if isinstance(outcome, Accepted):

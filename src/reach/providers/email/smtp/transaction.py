@@ -4,12 +4,12 @@ Only the phase tells what a failure means, so `DATA` is never pipelined: its rep
 server was still there just before the content left.
 """
 
-import asyncio
 from collections import deque
 from dataclasses import dataclass, field
 
 from aiosmtplib import SMTPException, SMTPResponse
 
+from reach._util.deadlines import Deadlines
 from reach.model.outcome import Accepted, Cause, Indeterminate, NotSent, Outcome, Refused
 from reach.providers.email.mime import Mail
 from reach.providers.email.smtp.causes import (
@@ -94,9 +94,11 @@ async def _send_envelope(
     return envelope
 
 
-async def send_body(connection: Connection, mail: Mail, seconds_to_start: float) -> Outcome:
+async def send_body(
+    connection: Connection, mail: Mail, deadlines: Deadlines, seconds_to_start: float
+) -> Outcome:
     try:
-        async with asyncio.timeout(seconds_to_start):
+        with deadlines.after(seconds_to_start):
             reply = await connection.ask(b"DATA")
         if reply.code != _START_BODY:
             return refusal(NotSent, "content", reply)

@@ -30,10 +30,10 @@ from reach.storage.messages.delivery.priorities import (
 )
 from reach.storage.provider_health import is_failing, is_stopped
 from reach.storage.rate_limits import lock_window, save_window
-from reach.storage.schema import send_log
+from reach.storage.sql.packed_select import PackedSelect
 from reach.storage.sql.statement import Expression, Sql, Statement
 
-MAX_ROUND = 100
+MAX_ROUND = 64  # larger rounds leave the worker and the database idle in turn
 _FEW_PRIORITIES = 6
 
 
@@ -101,15 +101,20 @@ def _claim_at_listed(sql: Sql) -> Any:
     return _claim_in_one_statement(sql, listed.table_valued("priority").render_derived("levels"))
 
 
-@Statement
-def _claim_at_priority(sql: Sql) -> Any:
-    """For SQLite, whose every row fetched is a wait for Python's global lock."""
-    rowid: Expression = sa.literal_column("rowid")
-    due = _lock_due(sql, sql.integer("priority"), sql.integer("cutoff")).with_only_columns(rowid)
-    which = rowid.in_(due.select_from(send_log).correlate(None))
-    return _take(sql, which).returning(*CLAIM_COLUMNS, sql.integer("cutoff").label("claimed_at"))
+_ROWID: Expression = sa.literal_column("rowid", sa.BigInteger)
 
 
+@PackedSelect
+def _select_as_claimed(sql: Sql) -> Any:
+    """For SQLite: the due rows as they will be once `_take_by_rowid` has run."""
+    columns = {column.name: column for column in CLAIM_COLUMNS}
+    changed = {"attempt_count": add_to_attempts(1), "claimed_at": sql.integer("cutoff")}
+    wanted = {**columns, **changed, "position": _ROWID}
+    due = _lock_due(sql, sql.integer("priority"), sql.integer("cutoff"))
+    return due.with_only_columns(*(value.label(name) for name, value in wanted.items()))
+
+
+_take_by_rowid = Statement(lambda sql: _take(sql, sql.one_of(_ROWID, "positions")))
 _select_next_priority = Statement(lambda sql: next_priority(sql, sql.integer("below")))
 _select_due = Statement(lambda sql: _lock_due(sql, sql.integer("priority"), sql.integer("cutoff")))
 _take_by_id = Statement(lambda sql: _take(sql, sql.one_of(log.queue_id, "ids")))
@@ -254,7 +259,10 @@ async def _claim_step_by_step(
         priority = lower
         wanted = terms | {"priority": priority, "limit": limit - len(rows)}
         if transaction.dialect == "sqlite":
-            rows += await transaction.rows(_claim_at_priority, **wanted)
+            if due := await _select_as_claimed.rows(transaction, **wanted):
+                positions = [row["position"] for row in due]
+                await transaction.count(_take_by_rowid, positions=positions, **terms)
+                rows += due
         elif ids := await transaction.column(_select_due, **wanted):
             rows += await take_locked(transaction, ids, terms["token"], terms["lease_ms"])
     return rows

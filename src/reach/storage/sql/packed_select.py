@@ -1,0 +1,46 @@
+"""A query on SQLite whose rows come back as one JSON text.
+
+Python's `sqlite3` gives up the GIL for each cell that it reads, and then waits to get it back from
+a busy event loop. With one cell for all rows, the two threads can work side by side.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from reach.storage.drivers.base import Row, Transaction
+from reach.storage.sql.statement import Expression, Sql, Statement
+
+_MOST_CELL_BYTES = 64 * 1024  # beyond this, the copies cost more than the waiting
+
+
+class PackedSelect:
+    """Decorates a function that builds a `SELECT`, as `Statement` does."""
+
+    def __init__(self, build: Callable[[Sql], Any]) -> None:
+        self._build = build
+        self._names: list[str] = []
+        self._plain = Statement(build)
+        self._packed = Statement(self._pack)
+
+    async def rows(self, transaction: Transaction, /, **params: Any) -> Sequence[Row]:
+        [text] = await transaction.column(self._packed, **params)
+        packed = json.loads(f"[{text or ''}]")
+        if None in packed:
+            return await transaction.rows(self._plain, **params)
+        return [dict(zip(self._names, cells, strict=True)) for cells in packed]
+
+    def _pack(self, sql: Sql) -> Any:
+        """A row is null if it is large, or damaged so that JSON cannot hold it."""
+        cells = self._build(sql).subquery().c
+        self._names = cells.keys()
+        unfit: list[Expression] = [sa.func.typeof(cell).in_(("blob", "real")) for cell in cells]
+        unfit += [
+            sa.func.length(sa.cast(cell, sa.LargeBinary)) > _MOST_CELL_BYTES
+            for cell in cells
+            if not isinstance(cell.type, sa.Integer | sa.Boolean)
+        ]
+        row = sa.case((sa.or_(*unfit), "null"), else_=sa.func.json_array(*cells))
+        return sa.select(sa.func.group_concat(row))
