@@ -85,7 +85,7 @@ RACES = (
         "postgres",
         20_000,
         (
-            _pgqueuer(10_000, "1.2×", "2×", _PGQUEUER_DRAIN),
+            _pgqueuer(10_000, "1.5×", "2.5×", _PGQUEUER_DRAIN),
             Peer("procrastinate", "Procrastinate", 1500, "8×", "15×", _PROCRASTINATE),
             Peer("bare", "aiohttp alone", 20_000, "", "0.6×", _tunings("tasks", (256,), (64,))),
         ),
@@ -108,7 +108,7 @@ RACES = (
         _calls("enqueue"),
         "postgres",
         32_000,
-        (_pgqueuer(5120, "6×", "15×", _tunings("pool", (8,), (0,), (4,), (16,), (64,))),),
+        (_pgqueuer(5120, "12×", "20×", _tunings("pool", (8,), (0,), (4,), (16,), (64,))),),
         {"callers": 64},
     ),
     Race(
@@ -133,7 +133,7 @@ RACES = (
         drain_trial,
         "sqlite",
         20_000,
-        (Peer("huey", "Huey", 3000, "3×", "5×", _HUEY),),
+        (Peer("huey", "Huey", 3000, "4×", "6×", _HUEY),),
     ),
     Race(
         "mail",
@@ -141,7 +141,7 @@ RACES = (
         _drain_mail,
         "postgres",
         10_000,
-        (Peer("post_office", "django-post-office", 5000, "1.5×", "3×", _POST_OFFICE),),
+        (Peer("post_office", "django-post-office", 5000, "1.7×", "3×", _POST_OFFICE),),
         {"in_flight": 64},
     ),
     Race(
