@@ -66,10 +66,14 @@ def kill(cluster, rng, stage):
 
 def kill_public_app(cluster, rng):
     """Within a few milliseconds of a request's start, so before or after its commit."""
-    with striking(cluster, "kill -9 of the public app") as fault:
-        wait_until(lambda: cluster.tell_receiver("next_report"), what="a report")
+
+    def reports_in_flight():  # the last request may have ended meanwhile
+        began = cluster.tell_receiver("next_report")
         time.sleep(rng.uniform(0, 0.005))
-        fault.in_flight = cluster.tell_receiver("reports_owed")
+        return began and cluster.tell_receiver("reports_owed")
+
+    with striking(cluster, "kill -9 of the public app") as fault:
+        fault.in_flight = wait_until(reports_in_flight, what="a report")
         cluster.kill_public_app()
     cluster.start_public_app()
 
