@@ -34,6 +34,9 @@ def _select_page(filters: tuple[str, ...]) -> Statement:
         order = [record.created_at.desc(), *ties]
         if filters == ("reason",) and sql.dialect == "postgresql":
             wanted, order = [has_value(sql, "reason")], [record.reason.desc(), *order[:-1]]
+        if set(filters) <= {"topic"} and sql.dialect == "sqlite":
+            # Newer versions would sort the whole list, unless the index of times looks selective.
+            wanted.append(sa.func.likelihood(record.created_at >= 0, 0.01))
         page = sa.select(suppressions).where(*wanted).order_by(*order)
         return page.limit(sql.integer("limit")).offset(sql.integer("offset"))
 
