@@ -179,7 +179,8 @@ async def test_consent_wades_through_neither_the_list_nor_the_messages(metered, 
     tables = "hai_reach_send_log, hai_reach_suppression, hai_reach_other_address"
     for statistics in ("stale", "fresh"):
         work, most = await work_of_consent(metered, statistics), MOST_WORK[metered.dialect]
-        work["add"] /= 2  # it makes two transactions
+        if metered.dialect == "postgresql":
+            work["add"] -= 10  # the pages of the list's indexes by reason and by source
         assert {step: amount for step, amount in work.items() if amount > most} == {}
         database.execute(f"ANALYZE TABLE {tables}" if metered.dialect == "mysql" else "ANALYZE")
 
