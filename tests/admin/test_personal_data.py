@@ -77,6 +77,17 @@ def test_an_erased_sensitive_message_is_found_for_a_week(client, clock, wait_unt
     assert found(client, LI) == []
 
 
+def test_recipient_hash_days_shortens_that_week(node, database, clock, wait_until):
+    client = node(database, queue={"recipient_hash_days": 1})
+    enqueue(client, sensitive=True)
+    drain(client)
+    clock.advance(timedelta(days=2))
+    young = enqueue(client, sensitive=True)
+    drain(client)
+    client.worker.start().unwrap()
+    wait_until(lambda: found(client) == [young])
+
+
 def test_content_is_the_stored_message_and_a_named_look_is_recorded(client):
     queue_id = enqueue(client, "email", **PRIVATE, cc=[LI], attachments=[FILE])
     message = client.queue.content(queue_id).unwrap()
