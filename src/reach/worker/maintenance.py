@@ -42,8 +42,20 @@ class Maintenance:
         self._last_scan = time.monotonic()
         self.ending_rows = asyncio.Lock()
         """Held while a chore changes rows. A drain or a stop waits for it to finish."""
+        self.scanned = asyncio.Event()
+        """The first scan is over, whether or not it worked."""
+        # These two pass over locked rows. A drain that passed over those of the worker's own
+        # chore would end, and the stop after it would roll that chore back.
+        self._erasing, self._matching = asyncio.Lock(), asyncio.Lock()
 
     async def scan(self) -> None:
+        try:
+            await self._recover_in_turn()
+            await self.purge()
+        finally:
+            self.scanned.set()
+
+    async def _recover_in_turn(self) -> None:
         settings = self._context.settings
         # A node that died holding the lock must not stop recovery everywhere until it expires.
         patience_ms = max(2 * settings.scan_interval_ms, settings.lease_ms, _LEAST_PATIENCE_MS)
@@ -53,7 +65,6 @@ class Maintenance:
             if ours or overdue:
                 await self.recover()
                 self._last_scan = time.monotonic()
-        await self.purge()
 
     async def recover(self) -> None:
         async with self.ending_rows:
@@ -85,8 +96,9 @@ class Maintenance:
             while expired := await self._store.discarding.discard_expired():
                 for entry in expired:
                     self._context.report(entry.queue_id, EXPIRED)
-        while await erase_expired(self._store.database):
-            pass
+        async with self._erasing:
+            while await erase_expired(self._store.database):
+                pass
 
     async def hand_over(self) -> None:
         """End what has waited too long for its provider, and queue the next steps."""
@@ -99,8 +111,9 @@ class Maintenance:
                 return
 
     async def match_early_reports(self, *, all_fresh: bool = False) -> None:
-        while await self._store.reports.match_due(all_fresh=all_fresh):
-            pass
+        async with self._matching:
+            while await self._store.reports.match_due(all_fresh=all_fresh):
+                pass
 
     async def release_held(self) -> int:
         """Let go of what this worker's quiet hours would not hold. Returns the zones looked at."""

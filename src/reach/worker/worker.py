@@ -84,6 +84,8 @@ class Worker:
                 if not error.affects_everyone and not context.stopping.is_set():
                     raise
                 await context.pause(0.2)
+        if not context.stopping.is_set():  # or runs from cron might never get to purge
+            await self._maintenance.scanned.wait()
         if self._stopper:
             await asyncio.shield(self._stopper)
         counts = {outcome: context.tally[outcome] - before[outcome] for outcome in OUTCOMES}
