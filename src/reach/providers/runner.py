@@ -76,6 +76,7 @@ class ProviderRunner:
             seconds_left = self.settings.timeout / 1000
             started = time.monotonic()
             transmission = await self._prepare(message, delivery_id, seconds_left)
+            del message  # the transmission has what it needs of it
             if isinstance(transmission, NotSent):
                 return transmission
             seconds_left -= time.monotonic() - started

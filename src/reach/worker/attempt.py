@@ -9,6 +9,7 @@ from typing import Any
 from reach._util import telemetry
 from reach.model.entry import Status
 from reach.model.outcome import Accepted, Indeterminate, NotSent, Outcome
+from reach.policy.delivery_guard import Passage
 from reach.policy.transitions import bar_to_resending, decide
 from reach.policy.verdict import NOT_ALLOWED, SUPERSEDED, HandBack, Verdict
 from reach.providers.runner import ProviderRunner
@@ -106,6 +107,12 @@ class RunningAttempt:
         return ending
 
     async def _deliver(self) -> Outcome:
+        passage = await self._passage()
+        delivery = self._runner.deliver(passage.message, self.claim.queue_id, self._begin)
+        passage.message = self.claim.keep_only_addresses()
+        return passage.for_original(await delivery)
+
+    async def _passage(self) -> Passage:
         claim, runner, message = self.claim, self._runner, self.claim.message
         if message is None:
             raise _CalledOff(self._judge(NotSent(claim.defect, permanent=True)))
@@ -123,8 +130,7 @@ class RunningAttempt:
                 raise _CalledOff(self._judge(NotSent("attachment_missing", permanent=True)))
         if not (passage := self._context.admission.at_hand_over(message, runner)):
             raise _CalledOff(NOT_ALLOWED)
-        outcome = await runner.deliver(passage.message, claim.queue_id, self._begin)
-        return passage.for_original(outcome)
+        return passage
 
     async def _begin(self) -> None:
         self._call_off_if_barred()

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import create_async_engine
 
 from reach._util.clock import Clock
 from reach._util.deadlines import Deadlines
@@ -129,6 +128,9 @@ class ServerDatabase(Database):
         connect: Callable[[], Awaitable[Any]],
         work: Callable[[sa.Connection], None],
     ) -> None:
+        # It brings in the ORM, which costs a worker several megabytes and only migrations need.
+        from sqlalchemy.ext.asyncio import create_async_engine
+
         async def run() -> None:
             engine = create_async_engine(url, async_creator=connect, poolclass=sa.NullPool)
             async with engine.connect() as connection:

@@ -61,6 +61,13 @@ class Claim:
     probe_due_at: int | None = None
     """Set for a probe: the message's place in the queue, to which it may return."""
 
+    def keep_only_addresses(self) -> Message:
+        """Let go of the content, so that a large message is not held beside its encoded form."""
+        assert self.message
+        whole = self.message
+        self.message = Message(whole.provider, whole.to, cc=whole.cc, bcc=whole.bcc)
+        return self.message
+
 
 Ending: TypeAlias = tuple[Claim, Verdict]
 
