@@ -218,3 +218,13 @@ def test_a_path_that_is_no_file_says_so(tmp_path, refusal):
     assert "no such file" in refusal(tmp_path / "reach.toml")
     (tmp_path / "reach.toml").mkdir()
     assert "cannot be read" in refusal(tmp_path / "reach.toml")
+
+
+@pytest.mark.parametrize("written", ["delivery:", "delivery:\n  # allow: []", "delivery: ''"])
+def test_a_bare_yaml_delivery_section_does_not_turn_the_guard_off(tmp_path, refusal, written):
+    file = tmp_path / "reach.yaml"
+    file.write_text(f"queue:\n{written}\n")
+    assert "delivery has nothing under it (at line 2)" in refusal(file)
+    for meant, guards in (("{}", True), ("null", False)):
+        file.write_text(f"queue:\ndelivery: {meant}\n")
+        assert (load_config(file).delivery is not None) == guards

@@ -28,6 +28,16 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return node
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            # Null means no guard, and an empty section means one that allows nothing.
+            if key.value == "delivery" and value.value == "":
+                raise config_error(
+                    f"delivery has nothing under it (at line {key.start_mark.line + 1}). Write "
+                    "`delivery: {}` to let no message out, or remove the line to let all out."
+                )
+        return super().construct_document(node)
+
 
 _Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"(~|null|Null|NULL|)\Z"), None)
 _Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"<<\Z"), ["<"])
