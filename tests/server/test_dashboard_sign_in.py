@@ -123,6 +123,15 @@ async def test_a_slash_typed_after_a_page_leads_to_it_under_the_prefix(server, h
         assert reply.headers["Location"] == f"/reach{page}"
 
 
+async def test_so_does_a_slash_after_a_route_and_the_method_stays(server, http):
+    headers = {"X-Forwarded-Prefix": "/reach", "Authorization": f"Bearer {server.admin_key}"}
+    reply = await http.post(f"{server.url}/v1/messages/", headers=headers, allow_redirects=False)
+    assert (reply.status, reply.headers["Location"]) == (307, "/reach/v1/messages")
+    for nowhere in ("/v1/nothing/", "//example.com/", "//"):
+        reply = await http.get(server.url + nowhere, headers=headers, allow_redirects=False)
+        assert reply.status == 404
+
+
 async def test_a_name_that_a_history_cannot_hold_is_refused(server, http):
     for name, status in (("x" * 61, 400), ("a\0b", 400), ("Zoë 李", 303)):
         assert (await sign_in(http, server.url, name=name)).status == status

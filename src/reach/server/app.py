@@ -10,6 +10,7 @@ from reach.server.auth.guard import Guard
 from reach.server.auth.keys import Keys
 from reach.server.dashboard import add_dashboard
 from reach.server.dashboard.error_pages import error_page
+from reach.server.last_slash import redirect_last_slash
 from reach.server.metrics import CONTENT_TYPE, Metrics
 from reach.server.public.asgi import PublicRoutes, not_found
 from reach.server.routes.admin import add_admin_routes
@@ -66,6 +67,7 @@ def create_app(source: Source) -> FastAPI:
         return Response(await metrics.render(), media_type=CONTENT_TYPE)
 
     add_dashboard(app, client, keys.is_admin, keys.admin)
+    redirect_last_slash(app)
     add_error_handlers(app, error_page)
     app.add_middleware(Guard, keys=keys, ensure_open=ensure_open, error_page=error_page)
     app.add_middleware(PublicRoutes, served=served)

@@ -19,7 +19,7 @@ from reach.server.dashboard import (
     suppressions,
 )
 from reach.server.dashboard.batch_counts import BatchCounts
-from reach.server.dashboard.rendering import ASSETS, asset, without_last_slash
+from reach.server.dashboard.rendering import ASSETS, asset
 from reach.server.dashboard.sign_in import Sessions
 
 
@@ -56,5 +56,3 @@ def add_dashboard(
     ]
     for path, methods, endpoint in routes:
         app.add_route(path, endpoint, methods, include_in_schema=False)
-        if "GET" in methods and path != "/":
-            app.add_route(f"{path}/", without_last_slash, include_in_schema=False)

@@ -13,7 +13,6 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from reach.server.auth.guard import route_path
 from reach.server.dashboard import chart, health, wording
 
 _POLICY = (
@@ -78,13 +77,6 @@ def render(request: Request, template: str, http_status: int = 200, /, **values:
 
 def redirect(address: str) -> Response:
     return RedirectResponse(address, 303, _HEADERS)
-
-
-async def without_last_slash(request: Request) -> Response:
-    """Starlette's own redirect knows nothing of a proxy's prefix."""
-    query = request.scope["query_string"].decode("latin-1")
-    page = link(request, quote(route_path(request.scope).rstrip("/")))
-    return redirect(page + (query and f"?{query}"))
 
 
 async def asset(request: Request) -> Response:
