@@ -12,7 +12,7 @@ from reach.model.errors import ErrorCode, ReachError
 from reach.model.inbox_item import InboxItem
 from reach.model.message import Attachment, Message, Rendered, SendResult
 from reach.model.overview import HourOfOutcomes, LiveWorker, Overview, ProviderOverview, ReviewGroup
-from reach.model.personal_data import AddressExport, ErasureReport, ExportedMessage
+from reach.model.personal_data import AddressExport, ErasureReport, ExportedMessage, RecipientExport
 from reach.model.preference import Preference, Preferences, TopicPreferences
 from reach.model.provider_state import ProviderState
 from reach.model.recipient import Recipient, StepResult
@@ -61,6 +61,7 @@ __all__ = [
     "Reach",
     "ReachError",
     "Recipient",
+    "RecipientExport",
     "RecipientImport",
     "Rendered",
     "ReportReply",

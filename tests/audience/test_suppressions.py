@@ -1,5 +1,7 @@
 """Every way into the queue, and `send`, obeys the suppression list."""
 
+from datetime import timedelta
+
 import pytest
 
 from reach import ErrorCode, Reach
@@ -203,3 +205,23 @@ def test_a_steps_own_topic_does_not_pass_to_the_step_after_it(client, smtp_recei
     enqueue(client, "email", fallback=[{"template": "news", "to": RECIPIENT}, *BY_HOOK])
     drain(client)
     assert (counts(client), len(http_receiver.requests)) == ({"dead": 2, "sent": 1}, 1)
+
+
+@pytest.mark.parametrize(
+    "filters", [{}, {"reason": "manual"}, {"topic": "news"}, {"to": RECIPIENT}], ids=str
+)
+def test_pages_follow_one_another_by_id_while_their_records_are_lifted(client, clock, filters):
+    listed = client.suppressions
+    for to in (RECIPIENT, "bo@example.com", "li@example.com"):
+        for topic in (None, "news", "offers"):
+            for reason in ("manual", "unsubscribed"):
+                listed.add(to, topic, reason).unwrap()
+        clock.advance(timedelta(seconds=to == RECIPIENT))
+    expected, seen = listed.list(**filters).unwrap(), []
+    while page := listed.list(**filters, limit=2, after=seen[-1].id if seen else None).unwrap():
+        seen += page
+        listed.remove(page[-1].to, page[-1].topic, reason=page[-1].reason).unwrap()
+    assert len(seen) >= 6 and seen == expected
+    assert listed.list(after=f"1:{'9' * 19}:manual:").unwrap() == []
+    for wrong in ("", RECIPIENT, 7, "1:2:manual:\0"):
+        error_of(listed.list(after=wrong), ErrorCode.INVALID_ARGUMENT)

@@ -12,3 +12,10 @@ def test_an_address_is_listed_shown_exported_and_erased(cli, configure):
     assert "Erased 1 message, 1 of them cancelled." in cli("erase", *to, "--yes").stdout
     assert "erased" in cli.error("queue", "show", queue_id)["message"]
     assert cli.json("export", *to)["messages"] == []
+
+
+def test_an_address_s_export_points_to_its_recipient_s(cli, configure):
+    cli("recipients", "save", "user 42", "--email", "mei@example.com")
+    assert "reach recipients export 'user 42'" in cli("export", "--to", "mei@example.com").stderr
+    assert cli.json("recipients", "export", "user 42")["recipient"]["email"] == "mei@example.com"
+    assert "No recipient" in cli.error("recipients", "export", "user-43")["message"]

@@ -202,6 +202,22 @@ def test_a_cancelled_digest_takes_no_more_events(people_node, database, clock, h
     assert digests_received(http_receiver) == [["b", "c"]]
 
 
+def test_cancelling_a_batch_until_a_time_leaves_later_events(
+    people_node, database, clock, http_receiver
+):
+    client, wrong = people_node(database), {"batch": "mistake"}
+    add(client, "right")
+    add(client, "counted", options=wrong)
+    until = from_millis(clock.now_ms())
+    clock.advance(MILLISECOND)
+    add(client, "later", options=wrong)
+    assert client.queue.cancel_batch("mistake", until=until).unwrap() == 1
+    assert not client.queue.cancel_batch("mistake", until=until.replace(tzinfo=None)).success
+    clock.advance(HOUR)
+    drain(client)
+    assert digests_received(http_receiver) == [["right", "later"]]
+
+
 def test_cancelling_a_batch_takes_only_its_own_events(people_node, database, clock, http_receiver):
     client, wrong = people_node(database), {"batch": "mistake"}
     add(client, "wrong", options=wrong)

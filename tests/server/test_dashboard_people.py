@@ -117,6 +117,23 @@ def test_a_preference_is_changed_once_by_a_double_click(served, open_page, scrip
     expect(page.get_by_role("row", name="News Suppressed")).to_be_visible()
 
 
+def test_a_second_click_that_lands_on_the_next_page_does_not_undo_the_first(served, open_page):
+    page = open_page(served, "/recipients")
+    search(page, ID)
+    switch = page.get_by_role("switch", name="News by email")
+    switch.click()
+    expect(switch).not_to_be_checked()
+    page.wait_for_load_state()
+    page.evaluate("addEventListener('submit', () => (window.submitted = true))")
+    switch.hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    assert page.evaluate("window.submitted") is None
+    expect(switch).not_to_be_checked()
+    switch.click()
+    expect(switch).to_be_checked()
+
+
 def test_an_address_is_suppressed_looked_up_and_lifted(served, open_page):
     served.call("POST", "/v1/suppressions", {"to": EMAIL, "reason": "complained"})
     page = open_page(served, "/suppressions")

@@ -5,6 +5,7 @@ def test_content_is_withheld_by_default_but_an_address_is_found_and_erased(serve
     queue_id = message_in(server, "sent")
     assert server.call("GET", f"/v1/messages/{queue_id}/content")[0] == 403
     assert server.call("POST", "/v1/addresses/export", ADDRESS)[0] == 403
+    assert server.call("POST", "/v1/recipients/export", {"id": "ann"})[0] == 403
     assert server.call("POST", "/v1/addresses/erase", ADDRESS, key=server.send_key)[0] == 403
     _, found = server.call("POST", "/v1/addresses/search", ADDRESS | {"status": "sent"})
     assert [entry["queue_id"] for entry in found["messages"]] == [queue_id]
@@ -23,5 +24,7 @@ def test_with_show_content_each_look_is_recorded(start_server, server_config, me
         (i["outcome"], i["actor"]) for i in server.call("GET", f"{path}/history")[1]["history"]
     ]
     assert looks == [("viewed", "api:support"), ("exported", "api")]
+    _, saved = server.call("POST", "/v1/recipients", {"id": "ann", "locale": "de"})
+    assert server.call("POST", "/v1/recipients/export", {"id": "ann"})[1]["recipient"] == saved
     server.call("POST", "/v1/addresses/erase", ADDRESS)
     assert server.call("GET", f"{path}/content")[0] == 409

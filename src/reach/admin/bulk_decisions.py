@@ -2,11 +2,16 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
-from reach._util.clock import to_millis
 from reach.admin.decisions import resolution
-from reach.model.arguments import checked_flag, checked_signature, checked_status, optional_label
+from reach.model.arguments import (
+    checked_flag,
+    checked_signature,
+    checked_status,
+    optional_label,
+    optional_millis,
+)
 from reach.model.entry import Status
 from reach.model.errors import invalid_argument
 from reach.model.overview import ReviewGroup
@@ -94,18 +99,10 @@ class BulkDecisions:
             provider=optional_label("provider", options.get("provider")),
             failure=optional_label("failure", options.get("failure"), 255),
             batch=optional_label("batch", options.get("batch")),
-            since=_optional_millis("since", options.get("since")),
-            until=_optional_millis("until", options.get("until")),
+            since=optional_millis("since", options.get("since")),
+            until=optional_millis("until", options.get("until")),
         )
         signature = checked_signature(options.get("actor"), options.get("note"))
         dry_run = checked_flag("dry_run", options.get("dry_run", False))
         decision = Decision(action, signature, force=force)
         return await self._store().bulk_review.run(selection, decision, dry_run)
-
-
-def _optional_millis(name: str, value: Any) -> int | None:
-    if value is None:
-        return None
-    if not isinstance(value, datetime) or value.utcoffset() is None:
-        raise invalid_argument(f"{name} must be a datetime with a time zone.")
-    return to_millis(value)

@@ -1,19 +1,17 @@
 """The methods of `reach.queue` that show, export and erase recipients and content."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from uuid import UUID
 
 from reach.model.arguments import checked_address, checked_signature
 from reach.model.entry import checked_queue_id
 from reach.model.message import Message
-from reach.model.personal_data import AddressExport, ErasureReport, ExportedMessage
+from reach.model.personal_data import AddressExport, ErasureReport
 from reach.model.result import returns_result
 from reach.policy.addresses import canonical_address
+from reach.storage.messages.exporting import export_messages
 from reach.storage.messages.selection import Selection
 from reach.storage.store import Store
-
-_PAGE = 500
 
 
 class PersonalData:
@@ -36,25 +34,19 @@ class PersonalData:
 
     @returns_result
     async def export(self, to: str, *, actor: str | None = None) -> AddressExport:
-        """All that is stored about an address, without the addresses of others.
+        """An address's messages and suppressions, without the addresses of others.
+
+        What is stored under a person's id comes from `recipients.export`.
 
         Args:
             to: The address, in any spelling.
             actor: Who is exporting. If given, that is recorded in each message's history.
         """
         store, to, signature = self._store(), checked_address(to), checked_signature(actor, None)
-        address_hash = await store.reading.hash_of(to)
-        selection = Selection(address_hash=address_hash)
-        messages: list[ExportedMessage] = []
-        while entries := await store.listing.page(selection, _PAGE):
-            messages += await store.reading.export(entries, address_hash)
-            if signature.actor:
-                ids = [entry.queue_id for entry in entries]
-                await store.reading.note_access(ids, "exported", signature)
-            last = entries[-1]
-            selection = replace(selection, after_created_at=last.created_at, after_id=last.queue_id)
+        selection = Selection(address_hash=await store.reading.hash_of(to))
+        messages = await export_messages(store.listing, store.reading, selection, signature)
         [suppressions] = await store.suppressions.of([to])
-        return AddressExport(canonical_address(to), tuple(messages), tuple(suppressions))
+        return AddressExport(canonical_address(to), messages, tuple(suppressions))
 
     @returns_result
     async def erase(self, to: str, *, actor: str | None = None) -> ErasureReport:

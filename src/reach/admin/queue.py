@@ -1,7 +1,7 @@
 """`reach.queue`: look at the queue and act on it."""
 
 from collections.abc import Awaitable, Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -18,6 +18,7 @@ from reach.model.arguments import (
     checked_signature,
     checked_status,
     optional_label,
+    optional_millis,
 )
 from reach.model.batch import Batch, BatchProgress
 from reach.model.entry import Attempt, Entry, HistoryItem, Status, checked_queue_id
@@ -188,17 +189,24 @@ class QueueAdmin(SingleDecisions, BulkDecisions, PersonalData):
 
     @returns_result
     async def cancel_batch(
-        self, batch: str, *, actor: str | None = None, note: str | None = None
+        self,
+        batch: str,
+        *,
+        until: datetime | None = None,
+        actor: str | None = None,
+        note: str | None = None,
     ) -> int:
         """Withdraw a batch's pending messages, and return how many there were.
 
         Args:
             batch: The batch's name.
+            until: Only those that were queued at this time or earlier.
             actor: Who decided, for the history.
             note: Why, for the history.
         """
-        signature = checked_signature(actor, note)
-        return await self._store().discarding.cancel_batch(checked_label("batch", batch), signature)
+        signature, batch = checked_signature(actor, note), checked_label("batch", batch)
+        until_ms = optional_millis("until", until)
+        return await self._store().discarding.cancel_batch(batch, signature, until_ms)
 
     @returns_result
     async def purge(self, older_than: timedelta | None = None) -> int:

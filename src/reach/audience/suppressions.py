@@ -9,7 +9,7 @@ from reach.model.result import returns_result
 from reach.model.suppression import Reason, Suppression
 from reach.policy.suppression import SuppressionRules
 from reach.storage.store import Store
-from reach.storage.suppressions import NewSuppression
+from reach.storage.suppressions import NewSuppression, place_of
 
 Records = list[Suppression]
 
@@ -89,6 +89,7 @@ class Suppressions:
         reason: Reason | None = None,
         limit: int = 50,
         offset: int = 0,
+        after: str | None = None,
     ) -> Records:
         """Records, the newest first.
 
@@ -98,6 +99,8 @@ class Suppressions:
             reason: Only those with this reason.
             limit: How many to give, up to 1,000.
             offset: How many to skip, up to 1,000,000.
+            after: The `id` of the last record of the page before. Unlike `offset`, it holds its
+                place as records come and go.
         """
         return await self._store().suppressions.page(
             None if to is None else checked_address(to),
@@ -105,6 +108,7 @@ class Suppressions:
             None if reason is None else checked_reason(reason),
             checked_integer("limit", limit, 1, 1000),
             checked_integer("offset", offset, 0, 1_000_000),
+            None if after is None else place_of(after),
         )
 
     def _check_topic(self, topic: str | None, reason: Reason | None) -> None:

@@ -1,6 +1,7 @@
 """`reach queue show`, `reach export` and `reach erase`."""
 
 import json
+import shlex
 from typing import Annotated
 
 import typer
@@ -52,6 +53,8 @@ def export(to: To, config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False)
     """Print all that is stored about an address, as JSON."""
     with session(config, as_json, read_only=True) as client:
         show_json(json_form(client.queue.export(to).unwrap()))
+        for owner in client.recipients.list(to=to).unwrap():
+            hint(f"A saved recipient has it too: reach recipients export {shlex.quote(owner.id)}")
 
 
 def erase(

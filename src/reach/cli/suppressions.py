@@ -92,13 +92,16 @@ def list_records(
     reason: Annotated[Reason | None, typer.Option(help="Only this reason.")] = None,
     limit: Annotated[int, typer.Option(metavar="N", help="How many, up to 1,000.")] = 50,
     offset: Annotated[int, typer.Option(metavar="N", help="How many to skip.")] = 0,
+    after: Annotated[
+        str | None, typer.Option(metavar="ID", help="Start after this record.")
+    ] = None,
     config: ConfigPath = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
     """Show records, the newest first."""
     with session(config, as_json, read_only=True) as client:
         records = client.suppressions.list(
-            to=to, topic=topic, reason=reason, limit=limit, offset=offset
+            to=to, topic=topic, reason=reason, limit=limit, offset=offset, after=after
         ).unwrap()
     if as_json:
         show_json(records)

@@ -1,9 +1,11 @@
 """Checks the plain arguments of the client's methods."""
 
 import re
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from reach._util.clock import to_millis
 from reach.model.entry import Status
 from reach.model.errors import ErrorCode, ReachError, invalid_argument
 from reach.model.review import MAX_NOTE_LENGTH, Signature
@@ -65,3 +67,11 @@ def checked_signature(actor: Any, note: Any) -> Signature:
     if isinstance(note, str):
         note = " ".join(note.split()) or None  # a pasted note may have several lines
     return Signature(optional_label("actor", actor), optional_label("note", note, MAX_NOTE_LENGTH))
+
+
+def optional_millis(name: str, value: Any) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, datetime) or value.utcoffset() is None:
+        raise invalid_argument(f"{name} must be a datetime with a time zone.")
+    return to_millis(value)

@@ -1,11 +1,14 @@
-"""What is stored about an address, and what came of erasing it."""
+"""What is stored about an address or a recipient, and what came of erasing it."""
 
 import base64
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from reach.model.entry import Entry, HistoryItem
+from reach.model.inbox_item import InboxItem
 from reach.model.message import Message
+from reach.model.preference import Preference
+from reach.model.recipient import Recipient
 from reach.model.suppression import Suppression
 
 
@@ -31,6 +34,8 @@ class ExportedMessage:
     content: Message | None
     """Only what belongs to the address. None if it was erased, or is damaged."""
     history: tuple[HistoryItem, ...] = ()
+    events: tuple[dict[str, Any], ...] = field(default=(), repr=False)
+    """For a digest, the variables of each event that is still stored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +45,17 @@ class AddressExport:
     suppressions: tuple[Suppression, ...]
 
 
-def json_form(value: AddressExport | Message) -> dict[str, Any]:
+@dataclass(frozen=True, slots=True)
+class RecipientExport:
+    recipient: Recipient | None
+    """None if the id is not saved. It may have preferences or an inbox all the same."""
+    choices: tuple[Preference, ...]
+    inbox: tuple[InboxItem, ...]
+    """The newest first, with the archived ones."""
+    messages: tuple[ExportedMessage, ...]
+
+
+def json_form(value: AddressExport | RecipientExport | Message) -> dict[str, Any]:
     """With the attachments in base64."""
 
     def encoded(fields: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -18,6 +18,8 @@ class Suppression:
     """What added it, such as `api`, `link` or a message's queue id."""
     created_at: int
     """Unix milliseconds on the database's clock."""
+    id: str = field(default="", repr=False, compare=False)
+    """Its place in the list, for `suppressions.list(after=...)`. It holds no address."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,11 +10,13 @@ from reach.model.arguments import (
     checked_signature,
 )
 from reach.model.errors import ReachError, invalid_argument
-from reach.model.personal_data import ErasureReport
+from reach.model.personal_data import ErasureReport, RecipientExport
 from reach.model.recipient import Recipient, RecipientFields, RecipientId
 from reach.model.result import Err, Ok, Result, failure, returns_result
 from reach.notifications.recipient_fields import checked_fields, checked_recipient
 from reach.sending.callers_iterable import read_on_calling_thread
+from reach.storage.messages.exporting import export_messages
+from reach.storage.messages.selection import Selection
 from reach.storage.store import Store
 
 People = list[Recipient]
@@ -92,6 +94,27 @@ class Recipients:
             "" if after is None else checked_recipient_id(after),
             checked_integer("limit", limit, 1, 1000),
             None if to is None else checked_address(to),
+        )
+
+    @returns_result
+    async def export(self, id: RecipientId, *, actor: str | None = None) -> RecipientExport:
+        """All that `remove` would delete: the record, the choices, the inbox and the messages.
+
+        Args:
+            id: The application's id for the person.
+            actor: Who is exporting. If given, that is recorded in each message's history.
+        """
+        store, key, signature = (
+            self._store(),
+            checked_recipient_id(id),
+            checked_signature(actor, None),
+        )
+        theirs = Selection(recipient_id=key)
+        return RecipientExport(
+            await store.recipients.get(key),
+            tuple(await store.preferences.of(key)),
+            tuple(await store.inbox.all_items(key)),
+            await export_messages(store.listing, store.reading, theirs, signature),
         )
 
     @returns_result

@@ -15,6 +15,7 @@ from reach.storage.schema import send_log, suppressions
 from reach.storage.sql.statement import Sql, Statement
 from reach.storage.suppressions import (
     NewSuppression,
+    Place,
     add_records,
     has_value,
     read_suppression,
@@ -24,8 +25,20 @@ from reach.storage.suppressions import (
 )
 
 
+def _is_past_place(sql: Sql, *, ties_descend: bool) -> list[Any]:
+    at, ties = (
+        sql.integer("after_created_at"),
+        sa.tuple_(record.address_hash, record.topic, record.reason),
+    )
+    place = sa.tuple_(
+        sql.integer("after_address_hash"), sql.text("after_topic"), sql.text("after_reason")
+    )
+    tie_is_later = ties < place if ties_descend else ties > place
+    return [record.created_at <= at, (record.created_at < at) | tie_is_later]
+
+
 @functools.cache
-def _select_page(filters: tuple[str, ...]) -> Statement:
+def _select_page(filters: tuple[str, ...], continued: bool) -> Statement:
     def build(sql: Sql) -> Any:
         wanted = [record[name] == sql.value_for(record[name]) for name in filters]
         ties: list[Any] = [record.address_hash, record.topic, record.reason]
@@ -37,6 +50,8 @@ def _select_page(filters: tuple[str, ...]) -> Statement:
         if set(filters) <= {"topic"} and sql.dialect == "sqlite":
             # Newer versions would sort the whole list, unless the index of times looks selective.
             wanted.append(sa.func.likelihood(record.created_at >= 0, 0.01))
+        if continued:
+            wanted += _is_past_place(sql, ties_descend="address_hash" not in filters)
         page = sa.select(suppressions).where(*wanted).order_by(*order)
         return page.limit(sql.integer("limit")).offset(sql.integer("offset"))
 
@@ -138,14 +153,23 @@ class SuppressionList:
             yield page
 
     async def page(
-        self, to: str | None, topic: str | None, reason: Reason | None, limit: int, offset: int
+        self,
+        to: str | None,
+        topic: str | None,
+        reason: Reason | None,
+        limit: int,
+        offset: int,
+        after: Place | None = None,
     ) -> list[Suppression]:
         """The newest first."""
 
         async def read(transaction: Transaction) -> list[Suppression]:
             address_hash = None if to is None else (await self._key.hasher(transaction))(to)
             given = {"address_hash": address_hash, "topic": topic, "reason": reason}
-            statement = _select_page(tuple(name for name in given if given[name] is not None))
+            filters = tuple(name for name in given if given[name] is not None)
+            if after:
+                given |= {f"after_{name}": value for name, value in after._asdict().items()}
+            statement = _select_page(filters, after is not None)
             rows = await transaction.rows(statement, limit=limit, offset=offset, **given)
             return list(map(read_suppression, rows))
 

@@ -1,10 +1,12 @@
 """The suppression list. An address is found by its hash, which outlasts an erasure."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from reach.model.errors import invalid_argument
 from reach.model.suppression import Reason, Suppression
 from reach.policy.addresses import AddressHasher, canonical_address
 from reach.storage.drivers.base import Row, Transaction
@@ -12,6 +14,18 @@ from reach.storage.schema import suppressions
 from reach.storage.sql.statement import Expression, Sql, Statement
 
 record = suppressions.c
+
+_LARGEST_HASH = 2**63 - 1
+_ID = re.compile(r"(-?[0-9]{1,16}):([0-9]{1,19}):([a-z]{1,16}):(.{0,190})")
+
+
+class Place(NamedTuple):
+    """The columns that order the list."""
+
+    created_at: int
+    address_hash: int
+    reason: str
+    topic: str
 
 
 class NewSuppression(NamedTuple):
@@ -54,7 +68,15 @@ def _delete(sql: Sql) -> Any:
 
 def read_suppression(row: Row) -> Suppression:
     topic = row["topic"] or None
-    return Suppression(row["address"], topic, row["reason"], row["source"], row["created_at"])
+    id = ":".join(str(row[name]) for name in Place._fields)
+    return Suppression(row["address"], topic, row["reason"], row["source"], row["created_at"], id)
+
+
+def place_of(id: object) -> Place:
+    """It needs no look at the list, so a page can follow a record that has been lifted."""
+    if not (isinstance(id, str) and id.isprintable() and (parts := _ID.fullmatch(id))):
+        raise invalid_argument("after must be the id of a record.")
+    return Place(int(parts[1]), min(int(parts[2]), _LARGEST_HASH), parts[3], parts[4])
 
 
 async def records_by_hash(

@@ -8,6 +8,7 @@ app = typer.Typer(help="Keep the people whom `reach notify` can tell.", no_args_
 app.command()(records.save)
 app.command()(records.show)
 app.command("list")(records.list_recipients)
+app.command()(records.export)
 app.command()(records.remove)
 app.command("import")(importing.import_file)
 app.command()(preferences.preferences)

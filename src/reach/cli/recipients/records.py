@@ -1,4 +1,4 @@
-"""`reach recipients save`, `show`, `list` and `remove`."""
+"""`reach recipients save`, `show`, `list`, `export` and `remove`."""
 
 import dataclasses
 import json
@@ -24,6 +24,7 @@ from reach.cli.recipients.preferences import show_preferences
 from reach.cli.review import Actor, Yes, confirm, signed
 from reach.cli.session import session
 from reach.model.errors import invalid_argument
+from reach.model.personal_data import json_form
 from reach.model.recipient import Recipient
 
 
@@ -103,6 +104,15 @@ def list_recipients(
         )
         if len(people) == limit:
             hint(f"There may be more: --after {shlex.quote(people[-1].id)}")
+
+
+def export(recipient: Id, config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """Print a recipient with their preferences, inbox and messages, as JSON."""
+    with session(config, as_json, read_only=True) as client:
+        found = client.recipients.export(recipient).unwrap()
+        if not (found.recipient or found.choices or found.inbox or found.messages):
+            raise not_saved()
+    show_json(json_form(found))
 
 
 def remove(

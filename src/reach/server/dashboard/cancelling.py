@@ -29,23 +29,39 @@ async def _cancel_message(visit: OperatorRequest, queue_id: str) -> Response:
         return visit.go_to(back, Notice("1 message cancelled."))
     entry = (await queue.get(queue_id)).unwrap()
     pending = int(entry is not None and entry.status is Status.PENDING)
-    return await _ask(visit, pending, _FOR_GOOD, ("message", queue_id), back)
+    return await _ask(visit, pending, _FOR_GOOD, [("message", queue_id)], back)
 
 
 async def _cancel_batch(visit: OperatorRequest, batch: str) -> Response:
     queue, back = visit.client.queue, page_address("/batches", name=batch)
     if visit.request.method == "POST":
-        result = await queue.cancel_batch(batch, actor=visit.actor, note=visit.text("note"))
-        if cancelled := result.unwrap():
-            return visit.go_to(back, Notice(f"{wording.messages(cancelled)} cancelled."))
-        return visit.go_to(back, Notice("None of the batch's messages was still pending.", "warn"))
+        return visit.go_to(back, *await _cancel_what_was_counted(visit, batch))
+    now = (await queue.overview(wait=False)).unwrap().at
     pending = (await queue.stats(batch=batch)).unwrap()["pending"]
     consequence = f"All that is pending in the batch “{batch}” is withdrawn. {_FOR_GOOD}"
-    return await _ask(visit, pending, consequence, ("batch", batch), back)
+    return await _ask(visit, pending, consequence, [("batch", batch), ("until", now)], back)
+
+
+async def _cancel_what_was_counted(visit: OperatorRequest, batch: str) -> list[Notice]:
+    queue, until = visit.client.queue, visit.counted_until()
+    result = await queue.cancel_batch(
+        batch, until=until, actor=visit.actor, note=visit.text("note")
+    )
+    notices = [Notice("None of the messages that were counted was still pending.", "warn")]
+    if cancelled := result.unwrap():
+        notices = [Notice(f"{wording.messages(cancelled)} cancelled.")]
+    if left := (await queue.stats(batch=batch)).unwrap()["pending"]:
+        later = f"The batch still has {wording.messages(left)} pending, queued since the count."
+        notices.append(Notice(later, "warn"))
+    return notices
 
 
 async def _ask(
-    visit: OperatorRequest, pending: int, consequence: str, field: tuple[str, str], back: str
+    visit: OperatorRequest,
+    pending: int,
+    consequence: str,
+    fields: list[tuple[str, object]],
+    back: str,
 ) -> Response:
     if not pending:
         warning = Notice("Only a pending message can be cancelled.", "warn")
@@ -53,6 +69,6 @@ async def _ask(
     label = f"Cancel {wording.messages(pending)}"
     return await visit.confirm(
         Question(
-            f"{label}?", consequence, label, "/cancel", [field], back, "Messages", takes_note=True
+            f"{label}?", consequence, label, "/cancel", fields, back, "Messages", takes_note=True
         )
     )

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
 
+from reach._util.clock import from_millis
 from reach.client import AsyncReach
+from reach.model.errors import invalid_argument
 from reach.server.dashboard.notices import Notice, clear_notices, leave_notices, waiting_notices
 from reach.server.dashboard.rendering import link, redirect, render
 
 PAGE_SIZE = 50
+_END_OF_YEAR_9999 = 253_402_300_799_999
 
 
 class Refusal(Exception):
@@ -56,6 +60,12 @@ class OperatorRequest:
         """0 unless the field is a whole number."""
         text = self.fields.get(name, "")
         return int(text) if text.isdecimal() and len(text) <= 16 else 0
+
+    def counted_until(self) -> datetime:
+        """The field `until`, by which a confirmation keeps to what its page counted."""
+        if not (until := self.number("until")):
+            raise invalid_argument("The count was not confirmed. Go back and start again.")
+        return from_millis(min(until, _END_OF_YEAR_9999))
 
     async def page(self, template: str, http_status: int = 200, /, **values: Any) -> Response:
         overview = (await self.client.queue.overview(wait=False)).unwrap()

@@ -23,16 +23,25 @@ async def overview(visit: OperatorRequest) -> Response:
 
 async def pause_or_resume(visit: OperatorRequest) -> Response:
     providers, name = visit.client.providers, visit.fields.get("name", "")
-    match visit.text("action"):
-        case "pause":
+    states = {each.name: (each.state, each.since) for each in (await providers.list()).unwrap()}
+    state, since = states.get(name, (None, None))
+    match visit.text("action"), state:
+        case "pause", "held":
+            told = Notice(f"{name} was held already.", "warn")
+        case "pause", _:
             (await providers.pause(name)).unwrap()
-            told = f"{name} is held. Its queued messages wait until you resume it."
-        case "resume":
+            told = Notice(f"{name} is held. Its queued messages wait until you resume it.")
+        case "resume", "ok":
+            told = Notice(f"{name} was delivering again already.", "warn")
+        case "resume", "held" if since != visit.number("held_at"):
+            problem = "Someone put it on hold after your page was loaded."
+            told = Notice(f"{name} was not resumed. {problem}", "warn")
+        case "resume", _:
             (await providers.resume(name)).unwrap()
-            told = f"{name} is resumed."
+            told = Notice(f"{name} is resumed.")
         case _:
             raise invalid_argument("action must be pause or resume.")
-    return visit.go_to("/", Notice(told))
+    return visit.go_to("/", told)
 
 
 def _sample_command(providers: list[dict[str, Any]]) -> str | None:

@@ -61,6 +61,9 @@ async def set_preference(visit: OperatorRequest) -> Response:
     topic, medium, choice = visit.text("topic"), visit.text("medium"), visit.text("choice")
     if choice not in _CHOICES:
         raise invalid_argument("choice must be on, off or default.")
+    if choice == "on" and await _has_unseen_unsubscribe(visit, recipient, topic):
+        problem = "Nothing was turned on. The person unsubscribed after your page was loaded."
+        return visit.go_to(page, Notice(problem, "warn"))
     changed = await visit.client.preferences.set(
         recipient, topic, cast("Medium | None", medium), enabled=_CHOICES[choice]
     )
@@ -73,6 +76,18 @@ async def set_preference(visit: OperatorRequest) -> Response:
         notice = Notice(f"Turned on {subject}, but a suppression still stops it.", "warn")
         return visit.go_to(page, notice)
     return visit.go_to(page, Notice(f"Turned {choice} {subject}."))
+
+
+async def _has_unseen_unsubscribe(visit: OperatorRequest, id: str, topic: str | None) -> bool:
+    """Turning the topic on would lift it."""
+    client, seen = visit.client, visit.fields.getlist("unsubscribed_at")
+    person = (await client.recipients.get(id)).unwrap()
+    for _, to in _addresses(person) if person else ():
+        records = await client.suppressions.list(to=to, reason="unsubscribed", limit=1000)
+        for record in records.unwrap():
+            if record.topic in (topic, None) and str(record.created_at) not in seen:
+                return True
+    return False
 
 
 def _addresses(person: Recipient) -> list[tuple[str, str]]:

@@ -2,7 +2,6 @@
 
 from starlette.responses import Response
 
-from reach._util.clock import from_millis
 from reach.model.errors import invalid_argument
 from reach.model.review import Action, ReviewReport
 from reach.server.dashboard import wording
@@ -11,8 +10,6 @@ from reach.server.dashboard.notices import Notice
 from reach.server.dashboard.operator_request import OperatorRequest, Question
 from reach.server.dashboard.rendering import page_address
 from reach.server.dashboard.review import review_filters
-
-_END_OF_YEAR_9999 = 253_402_300_799_999
 
 
 async def matching(visit: OperatorRequest) -> Response:
@@ -52,10 +49,9 @@ async def _ask(visit: OperatorRequest, button: DecisionButton, back: str) -> Res
 
 
 async def _carry_out(visit: OperatorRequest, button: DecisionButton, back: str) -> Response:
-    until, confirmed = visit.number("until"), visit.number("count")
-    if not (until and confirmed):
+    if not (confirmed := visit.number("count")):
         raise invalid_argument("The count was not confirmed. Start again from the review page.")
-    options = {**review_filters(visit), "until": from_millis(min(until, _END_OF_YEAR_9999))}
+    options = {**review_filters(visit), "until": visit.counted_until()}
     # A failure that was being committed during the count can have an earlier time.
     if (await decide_all(visit.client, button.action, dry_run=True, **options)).changed > confirmed:
         problem = f"More messages match than the {confirmed:,} you confirmed, so nothing was done."

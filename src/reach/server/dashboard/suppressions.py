@@ -10,11 +10,19 @@ from reach.model.suppression import Reason, Suppression
 from reach.server.dashboard.notices import Notice
 from reach.server.dashboard.operator_request import PAGE_SIZE, OperatorRequest, Question
 from reach.server.dashboard.rendering import page_address
-from reach.server.dashboard.sealed_fields import seal_search, sealed_search, typed_search
+from reach.server.dashboard.sealed_fields import (
+    seal,
+    seal_search,
+    sealed_search,
+    typed_search,
+    unseal,
+)
 
-_LAST_PAGE = 20_000  # `suppressions.list` goes no further
 _QUEUE_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NOT_LISTED = Notice("Nothing was lifted, since that record is no longer on the list.", "warn")
+_ADDED_AGAIN = Notice(
+    "Nothing was lifted. The record was added anew after your page was loaded.", "warn"
+)
 _BEFORE_LIFTING = {
     "unsubscribed": "The person asked for this. Lift it only if they have asked to get mail again.",
     "complained": "The person reported a message as spam. More can harm your sender's reputation.",
@@ -37,9 +45,9 @@ async def suppressions(visit: OperatorRequest) -> Response:
     if visit.request.method == "POST":
         return visit.go_to(page_address("/suppressions", search=typed_search(visit)))
     to, reason = sealed_search(visit), _reason(visit)
-    page = min(max(visit.number("page"), 1), _LAST_PAGE)
+    after = (unseal(visit, "after") or {}).get("id")  # sealed, as its hash stands for an address
     found = await visit.client.suppressions.list(
-        to=to, reason=reason, limit=PAGE_SIZE + 1, offset=(page - 1) * PAGE_SIZE
+        to=to, reason=reason, limit=PAGE_SIZE + 1, after=after
     )
     records = found.unwrap()
     return await visit.page(
@@ -53,8 +61,8 @@ async def suppressions(visit: OperatorRequest) -> Response:
         topics=[
             each for each in visit.client.current_config().unwrap().topics if not each.required
         ],
-        page=page,
-        has_more=len(records) > PAGE_SIZE and page < _LAST_PAGE,
+        after=after,
+        next_page=len(records) > PAGE_SIZE and seal(visit, id=records[PAGE_SIZE - 1].id),
     )
 
 
@@ -78,6 +86,8 @@ async def lift(visit: OperatorRequest) -> Response:
     if record is None:
         return visit.go_to(page, _NOT_LISTED)
     if visit.request.method == "POST":
+        if visit.text("added_at") != str(record.created_at):
+            return visit.go_to(page, _ADDED_AGAIN)
         lifted = (await listed.remove(to, topic, reason=reason)).unwrap()
         return visit.go_to(page, Notice("The suppression was lifted.") if lifted else _NOT_LISTED)
     warning = _BEFORE_LIFTING.get(record.reason)
@@ -87,7 +97,12 @@ async def lift(visit: OperatorRequest) -> Response:
         "messages that were discarded are not sent again.",
         "Lift it",
         "/suppressions/lift",
-        [("search", search), ("topic", topic or ""), ("reason", reason)],
+        [
+            ("search", search),
+            ("topic", topic or ""),
+            ("reason", reason),
+            ("added_at", record.created_at),
+        ],
         page,
         "Suppressions",
         [Notice(warning, "warn")] if warning else [],

@@ -10,6 +10,7 @@ from reach.client import AsyncReach
 from reach.model.entry import Entry, Status
 from reach.model.personal_data import ErasureReport, json_form
 from reach.server.routes.admin import Label, LongLabel, QueueId, existing
+from reach.server.routes.recipients import SignedById
 from reach.server.routes.review import ActorName, api_actor
 
 
@@ -58,6 +59,13 @@ def add_personal_data_routes(app: FastAPI, client: AsyncReach, show_content: boo
         """All that is stored about the address, if `server.show_content`. It is recorded."""
         require_show_content()
         return json_form((await queue.export(asked.to, actor=api_actor(asked.actor))).unwrap())
+
+    @app.post("/v1/recipients/export")
+    async def export_recipient(asked: SignedById) -> dict[str, Any]:
+        """All that is stored under the id, if `server.show_content`. It is recorded."""
+        require_show_content()
+        found = await client.recipients.export(asked.id, actor=api_actor(asked.actor))
+        return json_form(found.unwrap())
 
     @app.post("/v1/addresses/erase")
     async def erase_address(asked: SignedByAddress) -> ErasureReport:

@@ -36,6 +36,7 @@ class SuppressionSearch(BaseModel, extra="forbid"):
     reason: Reason | None = None
     limit: Annotated[StrictInt, Field(ge=1, le=1000)] = 50
     offset: Annotated[StrictInt, Field(ge=0, le=1_000_000)] = 0
+    after: Annotated[str, Field(description="The last `id` of the page before.")] | None = None
 
 
 class SuppressionUpload(BaseModel, extra="forbid"):

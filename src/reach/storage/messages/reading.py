@@ -1,5 +1,6 @@
 """Reads recipients and content for people: one message, or all about one address."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,12 +18,14 @@ from reach.storage.messages.clauses import is_message, log, select_by_id
 from reach.storage.messages.content import CONTENT_COLUMNS, read_message
 from reach.storage.messages.history import add_to_histories, read_history
 from reach.storage.messages.other_addresses import Role, copies_in, steps_in
+from reach.storage.people.digest_events import read_stored_events
+from reach.storage.sql.json_text import read_json
 from reach.storage.sql.statement import Sql, Statement
 
 
 @Statement
 def _select_content(sql: Sql) -> Any:
-    names = (*CONTENT_COLUMNS, "fallback_json", "attachment_count", "to_hash")
+    names = (*CONTENT_COLUMNS, "fallback_json", "attachment_count", "to_hash", "is_digest")
     return select_by_id(*(log[name] for name in names)).where(is_message(sql))
 
 
@@ -61,7 +64,8 @@ class Reading:
 
         await self._database.write(note)
 
-    async def export(self, entries: list[Entry], address_hash: int) -> list[ExportedMessage]:
+    async def export(self, entries: list[Entry], address_hash: int | None) -> list[ExportedMessage]:
+        """Without a hash, each message is exported for its own recipient."""
         found = []
         for entry in entries:
             found += await self._database.read(
@@ -70,7 +74,7 @@ class Reading:
         return found
 
     async def _export_one(
-        self, transaction: Transaction, entry: Entry, address_hash: int
+        self, transaction: Transaction, entry: Entry, address_hash: int | None
     ) -> list[ExportedMessage]:
         hasher = await self._key.hasher(transaction)
 
@@ -80,18 +84,29 @@ class Reading:
         found = []
         for row in await transaction.rows(_select_content, queue_id=entry.queue_id):
             files = await read_files(transaction, entry.queue_id)
+            if address_hash is None:
+                address_hash = row["to_hash"]
             if row["to_hash"] == address_hash:
                 content = _own_part(row, files, is_theirs)
                 if content and await _is_later_step(transaction, entry.queue_id):
                     content.vars = None  # they were given for the first recipient
                 history = await read_history(transaction, entry.queue_id)
                 unsigned = tuple(replace(item, actor=None) for item in history)
-                found.append(ExportedMessage("to", entry, content, unsigned))
+                events = await _events(transaction, entry.queue_id) if row["is_digest"] else ()
+                found.append(ExportedMessage("to", entry, content, unsigned, events))
             # Of a copy or a later step, only the address: the content is about the recipient.
             for role, provider, address in _other_places(row):
                 if is_theirs(address):
                     found.append(ExportedMessage(role, entry, Message(provider, address)))
         return found
+
+
+async def _events(transaction: Transaction, queue_id: str) -> tuple[dict[str, Any], ...]:
+    events = []
+    for text in await read_stored_events(transaction, queue_id):
+        with contextlib.suppress(ValueError):  # like damaged content, it is left out
+            events.append(read_json(text, dict))
+    return tuple(events)
 
 
 async def _is_later_step(transaction: Transaction, queue_id: str) -> bool:

@@ -40,6 +40,14 @@ def _select_first(sql: Sql) -> Any:
     return first.order_by(event.created_at, event.event_id).limit(MOST_EVENTS_SHOWN)
 
 
+@Statement
+def _select_stored(sql: Sql) -> Any:
+    stored = select_events("hai_reach_event_by_digest", event.vars_json).where(
+        event.queue_id == sql.text("queue_id"), event.vars_json.is_not(None)
+    )
+    return stored.order_by(event.created_at, event.event_id)
+
+
 _select_of_digests = Statement(
     lambda sql: select_events("hai_reach_event_by_digest", event.event_key).where(
         sql.one_of(event.queue_id, "ids")
@@ -64,7 +72,9 @@ def _digest_is(*statuses: Status) -> Any:
 @Statement
 def _select_unsent_of_batch(sql: Sql) -> Any:
     members = select_events("hai_reach_event_by_batch", event.event_key, event.queue_id).where(
-        event.batch == sql.text("batch"), event.event_key > sql.text("after")
+        event.batch == sql.text("batch"),
+        event.event_key > sql.text("after"),
+        event.created_at + 0 <= sql.integer("until"),
     )
     return members.where(_digest_is(Status.PENDING)).order_by(event.event_key).limit(_BATCH)
 
@@ -103,6 +113,11 @@ async def read_events(transaction: Transaction, queue_id: str) -> tuple[list[str
     return [row["vars_json"] for row in rows], rows[0]["total"] if rows else 0
 
 
+async def read_stored_events(transaction: Transaction, queue_id: str) -> list[str]:
+    """The variables of all of a digest's events as JSON, those that it leaves out too."""
+    return await transaction.column(_select_stored, queue_id=queue_id)
+
+
 async def erase_events(transaction: Transaction, queue_ids: list[str]) -> None:
     """Take the content out of these digests' events. Their dedupe keys stay."""
     if keys := await transaction.column(_select_of_digests, ids=queue_ids):
@@ -114,11 +129,13 @@ async def delete_events(transaction: Transaction, queue_ids: list[str]) -> None:
         await transaction.count(_delete, keys=keys)
 
 
-async def withdraw_events_of_batch(database: Database, batch: str) -> int:
+async def withdraw_events_of_batch(database: Database, batch: str, until: int) -> int:
     """Take a batch's events out of the pending digests that they share with others."""
 
     async def next_page(transaction: Transaction) -> Sequence[Row]:
-        return await transaction.rows(_select_unsent_of_batch, batch=batch, after=after)
+        return await transaction.rows(
+            _select_unsent_of_batch, batch=batch, after=after, until=until
+        )
 
     withdrawn, after = 0, ""
     while rows := await database.read(next_page):

@@ -2,7 +2,8 @@
 
 import asyncio
 import functools
-from typing import Any, Literal, TypeAlias
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, get_args
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
@@ -147,6 +148,21 @@ class InboxTable:
 
         if (items := await self._database.read(read)) is None:
             raise invalid_argument("before: this inbox has no such item. Start from the top.")
+        return items
+
+    async def all_items(self, recipient: str) -> list[InboxItem]:
+        """The newest first. It goes on from a time, as the item itself may be purged meanwhile."""
+        items: list[InboxItem] = []
+
+        async def next_page(transaction: Transaction) -> Sequence[Row]:
+            at, last = (items[-1].created_at, items[-1].id) if items else (MAX_STORED_INTEGER, "")
+            place = {"before_at": at, "before_id": last, "limit": BATCH}
+            return await transaction.rows(
+                _select_page(get_args(ItemState)), recipient=recipient, **place
+            )
+
+        while rows := await self._database.read(next_page):
+            items += map(_read_item, rows)
         return items
 
     async def unread_count(self, recipient: str) -> int:

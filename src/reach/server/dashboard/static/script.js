@@ -58,7 +58,15 @@ function submitOnce(event) {
   setTimeout(() => (form.ariaBusy = "false"), 10000); // the request may have been stopped
 }
 
+// The second half of a slow double click lands on the next page, perhaps on a button that undoes the first.
+let sawFirstClick = false;
+function ignoreLeftoverClick(event) {
+  if (event.detail === 1) sawFirstClick = true;
+  if (event.detail > 1 && !sawFirstClick) event.preventDefault();
+}
+
 document.addEventListener("submit", submitOnce);
+document.addEventListener("click", ignoreLeftoverClick);
 // A page that Back restores from memory would show what was true before a decision.
 window.addEventListener("pageshow", (event) => event.persisted && location.reload());
 document.querySelectorAll("[data-selection]").forEach(enhanceSelection);

@@ -21,6 +21,7 @@ from reach.storage.messages.cleanup.erase import erase_if_sensitive
 from reach.storage.messages.entries import Observer, readable_entries
 from reach.storage.messages.history import add_to_histories
 from reach.storage.people.digest_events import withdraw_events_of_batch
+from reach.storage.schema import MAX_STORED_INTEGER
 from reach.storage.sql.statement import Sql, Statement
 
 BATCH = 500  # small enough that no other writer waits long
@@ -41,7 +42,7 @@ def _select_pending_of_batch(sql: Sql) -> Any:
     return (
         via("hai_reach_by_batch", sa.select(log.queue_id))
         .where(log.batch == sql.text("batch"), log.queue_id > sql.text("after"))
-        .where(has_status(Status.PENDING))
+        .where(has_status(Status.PENDING), log.created_at + 0 <= sql.integer("until"))
         .order_by(log.queue_id)
         .limit(BATCH)
     )
@@ -113,15 +114,19 @@ class Discarding:
         ids = await self._database.read(lambda transaction: transaction.column(_select_expired))
         return await self.discard_if_pending(ids, "expired")
 
-    async def cancel_batch(self, batch: str, signature: Signature | None = None) -> int:
-        cancelled, after = 0, ""
+    async def cancel_batch(
+        self, batch: str, signature: Signature | None = None, until: int | None = None
+    ) -> int:
+        cancelled, after, until = 0, "", MAX_STORED_INTEGER if until is None else until
 
         async def next_page(transaction: Transaction) -> list[str]:
-            return await transaction.column(_select_pending_of_batch, batch=batch, after=after)
+            return await transaction.column(
+                _select_pending_of_batch, batch=batch, after=after, until=until
+            )
 
         while ids := await self._database.read(next_page):
             cancelled += len(
                 await self.discard_if_pending(ids, "cancelled", signature, batch=batch)
             )
             after = ids[-1]
-        return cancelled + await withdraw_events_of_batch(self._database, batch)
+        return cancelled + await withdraw_events_of_batch(self._database, batch, until)

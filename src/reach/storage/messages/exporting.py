@@ -1,0 +1,25 @@
+"""Exports every message of an address or of a recipient, a page at a time."""
+
+from dataclasses import replace
+
+from reach.model.personal_data import ExportedMessage
+from reach.model.review import Signature
+from reach.storage.messages.listing import Listing
+from reach.storage.messages.reading import Reading
+from reach.storage.messages.selection import Selection
+
+_PAGE = 500
+
+
+async def export_messages(
+    listing: Listing, reading: Reading, selection: Selection, signature: Signature
+) -> tuple[ExportedMessage, ...]:
+    """With an actor, the export is recorded in each message's history."""
+    messages: list[ExportedMessage] = []
+    while entries := await listing.page(selection, _PAGE):
+        messages += await reading.export(entries, selection.address_hash)
+        if signature.actor:
+            await reading.note_access([entry.queue_id for entry in entries], "exported", signature)
+        last = entries[-1]
+        selection = replace(selection, after_created_at=last.created_at, after_id=last.queue_id)
+    return tuple(messages)
