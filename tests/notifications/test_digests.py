@@ -202,11 +202,13 @@ def test_a_cancelled_digest_takes_no_more_events(people_node, database, clock, h
     assert digests_received(http_receiver) == [["b", "c"]]
 
 
+@pytest.mark.parametrize("others", [[], ["right"]])
 def test_cancelling_a_batch_until_a_time_leaves_later_events(
-    people_node, database, clock, http_receiver
+    people_node, database, clock, http_receiver, others
 ):
     client, wrong = people_node(database), {"batch": "mistake"}
-    add(client, "right")
+    for text in others:
+        add(client, text)
     add(client, "counted", options=wrong)
     until = from_millis(clock.now_ms())
     clock.advance(MILLISECOND)
@@ -215,7 +217,7 @@ def test_cancelling_a_batch_until_a_time_leaves_later_events(
     assert not client.queue.cancel_batch("mistake", until=until.replace(tzinfo=None)).success
     clock.advance(HOUR)
     drain(client)
-    assert digests_received(http_receiver) == [["right", "later"]]
+    assert digests_received(http_receiver) == [[*others, "later"]]
 
 
 def test_cancelling_a_batch_takes_only_its_own_events(people_node, database, clock, http_receiver):

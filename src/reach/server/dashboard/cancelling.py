@@ -51,7 +51,7 @@ async def _cancel_what_was_counted(visit: OperatorRequest, batch: str) -> list[N
     if cancelled := result.unwrap():
         notices = [Notice(f"{wording.messages(cancelled)} cancelled.")]
     if left := (await queue.stats(batch=batch)).unwrap()["pending"]:
-        later = f"The batch still has {wording.messages(left)} pending, queued since the count."
+        later = f"The batch still has {wording.messages(left)} pending."
         notices.append(Notice(later, "warn"))
     return notices
 

@@ -54,6 +54,12 @@ _select_of_digests = Statement(
     )
 )
 
+_select_joined_later = Statement(
+    lambda sql: select_events("hai_reach_event_by_digest", event.queue_id).where(
+        sql.one_of(event.queue_id, "ids"), event.created_at + 0 > sql.integer("until")
+    )
+)
+
 
 @Statement
 def _empty(sql: Sql) -> Any:
@@ -95,13 +101,14 @@ def _select_old(sql: Sql) -> Any:
     return old.order_by(event.created_at).limit(_BATCH)
 
 
-@Statement
-def _lock_closed_windows(sql: Sql) -> Any:
+def _closed_windows(sql: Sql) -> Any:
     closed = sa.select(window.digest_key).where(window.closes_at <= sql.now)
     closed = closed.with_hint(digests, "FORCE INDEX (hai_reach_digest_by_time)", "mysql")
-    return closed.order_by(window.closes_at).limit(_BATCH).with_for_update(skip_locked=True)
+    return closed.order_by(window.closes_at).limit(_BATCH)
 
 
+_select_closed_window = Statement(lambda sql: _closed_windows(sql).limit(1))
+_lock_closed_windows = Statement(lambda sql: _closed_windows(sql).with_for_update(skip_locked=True))
 delete_windows = Statement(
     lambda sql: sa.delete(digests).where(sql.one_of(window.digest_key, "keys"))
 )
@@ -116,6 +123,10 @@ async def read_events(transaction: Transaction, queue_id: str) -> tuple[list[str
 async def read_stored_events(transaction: Transaction, queue_id: str) -> list[str]:
     """The variables of all of a digest's events as JSON, those that it leaves out too."""
     return await transaction.column(_select_stored, queue_id=queue_id)
+
+
+async def digests_joined_after(transaction: Transaction, ids: list[str], until: int) -> set[str]:
+    return set(await transaction.column(_select_joined_later, ids=ids, until=until))
 
 
 async def erase_events(transaction: Transaction, queue_ids: list[str]) -> None:
@@ -180,4 +191,6 @@ async def purge_closed_windows(database: Database) -> int:
         keys = await transaction.column(_lock_closed_windows)
         return await transaction.count(delete_windows, keys=keys) if keys else 0
 
-    return await database.write(purge)
+    # On SQLite, even a write that changes nothing waits for the application's transaction.
+    found = await database.read(lambda transaction: transaction.column(_select_closed_window))
+    return await database.write(purge) if found else 0

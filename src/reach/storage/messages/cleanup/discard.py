@@ -20,7 +20,7 @@ from reach.storage.messages.clauses import (
 from reach.storage.messages.cleanup.erase import erase_if_sensitive
 from reach.storage.messages.entries import Observer, readable_entries
 from reach.storage.messages.history import add_to_histories
-from reach.storage.people.digest_events import withdraw_events_of_batch
+from reach.storage.people.digest_events import digests_joined_after, withdraw_events_of_batch
 from reach.storage.schema import MAX_STORED_INTEGER
 from reach.storage.sql.statement import Sql, Statement
 
@@ -90,12 +90,20 @@ class Discarding:
         signature: Signature | None = None,
         connection: Any = None,
         batch: str | None = None,
+        until: int = MAX_STORED_INTEGER,
     ) -> list[Entry]:
-        """With a signature it is a person's decision, which goes into the history."""
+        """With a signature it is a person's decision, which goes into the history.
+
+        A digest that an event joined after `until` stays.
+        """
         lock = _lock_pending if batch is None else _lock_pending_of_batch
 
         async def discard(transaction: Transaction) -> list[Entry]:
-            if ids := await transaction.column(lock, ids=queue_ids, batch=batch):
+            ids = await transaction.column(lock, ids=queue_ids, batch=batch)
+            if ids and until < MAX_STORED_INTEGER:
+                spared = await digests_joined_after(transaction, ids, until)
+                ids = [queue_id for queue_id in ids if queue_id not in spared]
+            if ids:
                 await discard_locked(transaction, ids, reason)
                 await erase_if_sensitive(transaction, ids)
                 if signature:
@@ -126,7 +134,7 @@ class Discarding:
 
         while ids := await self._database.read(next_page):
             cancelled += len(
-                await self.discard_if_pending(ids, "cancelled", signature, batch=batch)
+                await self.discard_if_pending(ids, "cancelled", signature, batch=batch, until=until)
             )
             after = ids[-1]
         return cancelled + await withdraw_events_of_batch(self._database, batch, until)
