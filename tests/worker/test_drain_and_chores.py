@@ -37,3 +37,10 @@ def test_it_purges_even_when_nothing_is_due(node, database, clock, monkeypatch):
     clock.advance(2 * DAY)
     assert drain(client) == {}
     assert counts(client) == {}
+
+
+def test_with_nothing_to_do_it_needs_no_write_lock(node, sqlite_database):
+    client = node(sqlite_database)
+    with ThreadPoolExecutor() as pool, sqlite_database.engine().connect() as application:
+        application.exec_driver_sql("BEGIN IMMEDIATE")
+        assert pool.submit(drain, client).result(20) == {}

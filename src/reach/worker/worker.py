@@ -39,6 +39,7 @@ class Worker:
         self._lanes = {name: Lane(context, runner) for name, runner in runners.items()}
         self._look_ups = LookUps(context, runners.values())
         self._stopped_with_work: list[str] = []
+        self._polling = asyncio.Lock()
         self._stopper: asyncio.Task[None] | None = None
         settings = context.settings
         third_of_lease = settings.lease_ms / 3000
@@ -75,6 +76,9 @@ class Worker:
             try:
                 if await self._drain_once():
                     continue
+                if not (self._maintenance.scanned.is_set() or context.stopping.is_set()):
+                    await self._maintenance.scanned.wait()  # or runs from cron might never purge
+                    continue
                 if looked_up or not self._look_ups.runners:
                     break
                 await self._look_ups.ask_due()  # what it finds may start a fallback step
@@ -84,8 +88,6 @@ class Worker:
                 if not error.affects_everyone and not context.stopping.is_set():
                     raise
                 await context.pause(0.2)
-        if not context.stopping.is_set():  # or runs from cron might never get to purge
-            await self._maintenance.scanned.wait()
         if self._stopper:
             await asyncio.shield(self._stopper)
         counts = {outcome: context.tally[outcome] - before[outcome] for outcome in OUTCOMES}
@@ -137,7 +139,8 @@ class Worker:
             return busy or orphans > 0 or sum(lane.claimed for lane in lanes) > claimed_before
 
     async def _poll(self) -> int:
-        due_providers = await self._store.claiming.providers_with_due_work()
+        async with self._polling:  # or a slow answer could replace a newer one
+            due_providers = await self._store.claiming.providers_with_due_work()
         for provider, stopped in due_providers.items():
             self.wake(provider, stopped=stopped)
         for name, lane in self._lanes.items():

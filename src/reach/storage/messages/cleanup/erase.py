@@ -117,8 +117,7 @@ async def erase_rows(transaction: Transaction, ids: list[str]) -> None:
         await erase_events(transaction, ids)
 
 
-@Statement
-def _lock_long_erased(sql: Sql) -> Any:
+def _long_erased(sql: Sql) -> Any:
     erased: Any = sa.text("is_sensitive AND is_erased")  # as `hai_reach_erased` spells it
     if sql.dialect == "mysql":
         erased = (log.is_sensitive == sa.true()) & (log.is_erased == sa.true())
@@ -126,7 +125,11 @@ def _lock_long_erased(sql: Sql) -> Any:
     old = via("hai_reach_to_erase", sa.select(log.queue_id)).where(
         erased, log.created_at <= cutoff, log.updated_at <= cutoff
     )
-    return old.limit(_BATCH).with_for_update(skip_locked=True)
+    return old.limit(_BATCH)
+
+
+_select_long_erased = Statement(lambda sql: _long_erased(sql).limit(1))
+_lock_long_erased = Statement(lambda sql: _long_erased(sql).with_for_update(skip_locked=True))
 
 
 @Statement
@@ -151,4 +154,5 @@ async def forget_long_erased(database: Database, age_ms: int) -> int:
             await forget_addresses(transaction, ids)
         return len(ids)
 
-    return await database.write(forget)
+    found = await database.read(lambda t: t.column(_select_long_erased, age_ms=age_ms))
+    return await database.write(forget) if found else 0
