@@ -132,6 +132,18 @@ async def test_so_does_a_slash_after_a_route_and_the_method_stays(server, http):
         assert reply.status == 404
 
 
+async def test_so_does_a_slash_of_a_route_that_the_caller_added(
+    server_config, make_async_client, http
+):
+    app = create_app(await make_async_client(server_config))
+    app.get("/v1/mine/")(lambda: "mine")
+    headers = {"X-Forwarded-Prefix": "/reach", "Authorization": f"Bearer {Served.admin_key}"}
+    async with listening(app, "127.0.0.1", 0) as url:
+        assert await (await http.get(f"{url}/v1/mine/", headers=headers)).json() == "mine"
+        reply = await http.get(f"{url}/v1/mine", headers=headers, allow_redirects=False)
+        assert (reply.status, reply.headers["Location"]) == (307, "/reach/v1/mine/")
+
+
 async def test_a_name_that_a_history_cannot_hold_is_refused(server, http):
     for name, status in (("x" * 61, 400), ("a\0b", 400), ("Zoë 李", 303)):
         assert (await sign_in(http, server.url, name=name)).status == status

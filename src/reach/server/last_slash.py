@@ -1,28 +1,35 @@
-"""Redirects a path with a slash at its end. Starlette would leave a proxy's TLS and prefix."""
+"""Adds or drops a path's last slash. Starlette's redirect would leave a proxy's TLS and prefix."""
 
-from http import HTTPMethod
 from urllib.parse import quote
 
-from fastapi import FastAPI, HTTPException
+from fastapi import FastAPI
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import RedirectResponse
 from starlette.routing import Match
+from starlette.types import Receive, Scope, Send
 
 from reach.server.auth.guard import route_path
 from reach.server.dashboard.rendering import link
 
 
 def redirect_last_slash(app: FastAPI) -> None:
-    """Call it once the routes are added."""
-    routes = list(app.routes)
+    """It runs when no route matches, so routes that the caller adds later come first."""
+    not_found = app.router.default
 
-    async def without_it(request: Request) -> Response:
-        path = route_path(request.scope).rstrip("/")
-        scope = {**request.scope, "path": path, "root_path": ""}
-        if all(route.matches(scope)[0] is Match.NONE for route in routes):
-            raise HTTPException(404)
-        query = request.scope["query_string"].decode("latin-1")
-        return RedirectResponse(link(request, quote(path)) + (query and f"?{query}"))
+    def is_routed(path: str, scope: Scope) -> bool:
+        if scope["type"] != "http" or path.startswith("//"):  # a browser takes that for a host
+            return False
+        scope = {**scope, "path": path, "root_path": ""}
+        return any(route.matches(scope)[0] is not Match.NONE for route in app.routes)
+
+    async def redirect(scope: Scope, receive: Receive, send: Send) -> None:
+        path = route_path(scope)
+        path = path.rstrip("/") if path.endswith("/") else f"{path}/"
+        answer = not_found
+        if is_routed(path, scope):
+            query = scope["query_string"].decode("latin-1")
+            answer = RedirectResponse(link(Request(scope), quote(path)) + (query and f"?{query}"))
+        await answer(scope, receive, send)
 
     app.router.redirect_slashes = False
-    app.add_route("/{path:path}/", without_it, list(HTTPMethod), include_in_schema=False)
+    app.router.default = redirect
