@@ -80,6 +80,18 @@ async def test_a_switch_lifts_only_an_unsubscribe_that_was_on_its_page(
     assert not (await client.suppressions.check(ANN, "news")).unwrap()
 
 
+async def test_an_unseen_unsubscribe_from_mail_stops_no_other_switch(open_dashboard):
+    dashboard = await open_dashboard(topics=[{"name": "news"}])
+    mei, client = await dashboard.operator(), dashboard.client
+    (await client.recipients.save("ann", email=ANN)).unwrap()
+    (await client.preferences.set("ann", "news", "webhook", enabled=False)).unwrap()
+    stale = await mei.press(await mei.open("/recipients"), "Find", to="ann")
+    (await client.suppressions.add(ANN, "news", "unsubscribed")).unwrap()
+
+    assert (await mei.press(stale, "news by webhook")).notices[0] == "Turned on news by webhook."
+    assert (await client.suppressions.check(ANN, "news")).unwrap()
+
+
 async def test_lift_leaves_a_record_that_was_added_anew(open_dashboard, clock):
     dashboard = await open_dashboard()
     mei, listed = await dashboard.operator(), dashboard.client.suppressions

@@ -23,8 +23,9 @@ async def overview(visit: OperatorRequest) -> Response:
 
 async def pause_or_resume(visit: OperatorRequest) -> Response:
     providers, name = visit.client.providers, visit.fields.get("name", "")
-    states = {each.name: (each.state, each.since) for each in (await providers.list()).unwrap()}
-    state, since = states.get(name, (None, None))
+    # Unlike `providers.list`, this counts no backlog while the messages keep going out.
+    known = (await visit.client.queue.overview(wait=False)).unwrap().providers
+    state, since = {each.name: (each.state, each.stopped_at) for each in known}.get(name, (None, 0))
     match visit.text("action"), state:
         case "pause", "held":
             told = Notice(f"{name} was held already.", "warn")

@@ -61,7 +61,7 @@ async def set_preference(visit: OperatorRequest) -> Response:
     topic, medium, choice = visit.text("topic"), visit.text("medium"), visit.text("choice")
     if choice not in _CHOICES:
         raise invalid_argument("choice must be on, off or default.")
-    if choice == "on" and await _has_unseen_unsubscribe(visit, recipient, topic):
+    if choice == "on" and await _has_unseen_unsubscribe(visit, recipient, topic, medium):
         problem = "Nothing was turned on. The person unsubscribed after your page was loaded."
         return visit.go_to(page, Notice(problem, "warn"))
     changed = await visit.client.preferences.set(
@@ -78,11 +78,16 @@ async def set_preference(visit: OperatorRequest) -> Response:
     return visit.go_to(page, Notice(f"Turned {choice} {subject}."))
 
 
-async def _has_unseen_unsubscribe(visit: OperatorRequest, id: str, topic: str | None) -> bool:
-    """Turning the topic on would lift it."""
+async def _has_unseen_unsubscribe(
+    visit: OperatorRequest, id: str, topic: str | None, medium: str | None
+) -> bool:
+    """Turning the topic on for that medium would lift it."""
     client, seen = visit.client, visit.fields.getlist("unsubscribed_at")
     person = (await client.recipients.get(id)).unwrap()
-    for _, to in _addresses(person) if person else ():
+    media = {each["name"]: each["medium"] for each in client.config.get("providers", [])}
+    media |= {"Email": "email", "Phone": "sms"}
+    addresses = _addresses(person) if person else ()
+    for to in (to for label, to in addresses if media.get(label) == medium):
         records = await client.suppressions.list(to=to, reason="unsubscribed", limit=1000)
         for record in records.unwrap():
             if record.topic in (topic, None) and str(record.created_at) not in seen:
