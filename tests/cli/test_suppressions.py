@@ -1,5 +1,6 @@
 """`reach suppressions`, and what the other commands say of suppressed messages."""
 
+import shlex
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,14 @@ def test_an_address_is_added_checked_listed_and_removed(cli):
     assert "--topic" in untouched.stderr
     assert cli.json("suppressions", "remove", MEI, "--topic", "news") == {"removed": 1}
     assert cli.json("suppressions", "list") == []
+
+
+def test_a_full_page_names_the_option_that_gives_the_next(cli):
+    for to in (MEI, "bo@example.com"):
+        cli("suppressions", "add", to)
+    hint = cli("suppressions", "list", "--limit", "1").stderr
+    rest = cli.json("suppressions", "list", *shlex.split(hint.partition("more: ")[2]))
+    assert rest == cli.json("suppressions", "list")[1:] != []
 
 
 def test_an_import_names_bad_rows_and_keeps_the_good_ones(cli):

@@ -50,7 +50,7 @@ def show(
 
 
 def export(to: To, config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
-    """Print all that is stored about an address, as JSON."""
+    """Print an address's messages and suppressions, as JSON."""
     with session(config, as_json, read_only=True) as client:
         show_json(json_form(client.queue.export(to).unwrap()))
         for owner in client.recipients.list(to=to).unwrap():

@@ -1,5 +1,6 @@
 """`reach suppressions`."""
 
+import shlex
 from typing import Annotated, Any
 
 import typer
@@ -110,7 +111,7 @@ def list_records(
     else:
         _show(records)
         if len(records) == limit:
-            hint(f"There may be more: --offset {offset + limit}")
+            hint(f"There may be more: --after {shlex.quote(records[-1].id)}")
 
 
 @app.command("import")
