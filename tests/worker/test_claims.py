@@ -157,7 +157,7 @@ def test_a_node_without_the_provider_leaves_its_messages_to_a_live_worker(
     busy = node(database, webhook={"concurrency": 1}, queue={"max_attempts": 1})
     enqueue_numbered(busy, 3)
     busy.worker.start().unwrap()
-    wait_until(lambda: http_receiver.requests)
+    wait_until(lambda: http_receiver.requests and busy.queue.overview().unwrap().workers)
     clock.advance(timedelta(seconds=30))
     assert drain(node(database, webhook=False)) == {}
     assert counts(busy) == {"sending": 1, "pending": 2}

@@ -1,5 +1,6 @@
 """Real worker processes that are killed, paused or wrong about the time."""
 
+import os
 import signal
 
 import pytest
@@ -55,6 +56,7 @@ def test_a_worker_paused_past_its_lease_changes_nothing_when_it_wakes(
     with sqlite_database.engine().connect() as connection:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         sleeper.send_signal(signal.SIGSTOP)
+        os.waitpid(sleeper.pid, os.WUNTRACED)
     overwrite(sqlite_database, queue_id, locked_until=1)
     drain(other)
     http_receiver.release()

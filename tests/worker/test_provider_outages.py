@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 from datetime import timedelta
 
 import pytest
@@ -16,7 +17,6 @@ from benchmarks.outage import (
     resend_all,
     until,
 )
-from tests.support.servers import free_port
 from tests.support.shortcuts import LOG, counts, drain, enqueue_numbered
 from tests.support.smtp_receiver import SmtpReceiver
 
@@ -76,14 +76,16 @@ async def test_real_workers_outlast_every_kind_of_outage(
 
 
 def test_three_mails_outlast_an_hour_of_refused_connections(node, database, clock):
-    port = free_port()
-    client = node(database, email={"port": port})
-    client.worker.start().unwrap()
-    enqueue_numbered(client, 3, "email")
-    for _ in range(60):
+    with socket.socket() as holder:  # so that no other test is given the port meanwhile
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        client = node(database, email={"port": port})
+        client.worker.start().unwrap()
+        enqueue_numbered(client, 3, "email")
+        for _ in range(60):
+            drain(client)
+            clock.advance(timedelta(minutes=1))
         drain(client)
-        clock.advance(timedelta(minutes=1))
-    drain(client)
     assert counts(client) == {"pending": 3}
 
     with SmtpReceiver(port=port) as receiver:

@@ -210,7 +210,7 @@ def test_the_window_of_a_lost_lease_runs_from_the_send_not_the_recovery(
     connect, database, service, clock, wait_until, hours, attempts, status
 ):
     frozen, client = (
-        connect(database, timeout=60_000),
+        connect(database, timeout=60_000, concurrency=1),  # so that it claims nothing more
         connect(database, retry={"max_attempts": attempts}),
     )
     service.receiver.script(HOLD)
