@@ -80,10 +80,9 @@ def _outage_behind(row, turned_away_at, ledger):
 def _fault_behind(lapse, faults):
     """The fault that kept this lease's holder from renewing it."""
     near = [f for f in faults if f.start <= lapse.lease_end <= f.end + LEASE_SECONDS + 1]
-    on_holder = [fault for fault in near if lapse.node in (fault.killed, fault.paused)]
-    # A worker may wake from a pause, claim again and be killed, all within one lease.
-    suspects = on_holder or [fault for fault in near if fault.stalls_database]
-    return max(suspects, key=lambda fault: fault.start, default=None)
+    suspects = [f for f in near if lapse.node in (f.killed, f.paused) or f.stalls_database]
+    # A worker may wake from a pause, claim again and meet the next fault, all within one lease.
+    return max(suspects, key=lambda fault: (bool(fault.killed), fault.start), default=None)
 
 
 def states_hit_by_kills(ledger):

@@ -59,26 +59,29 @@ def hold(cluster, rng):
 
 def resend(cluster, rng):
     """Two operators resend the same `unknown` messages at once."""
-    if not cluster.witness.count("unknown"):
-        cluster.tell_receiver("misbehave", ["reset"])
-        wait_until(lambda: cluster.witness.count("unknown"), what="a message in doubt")
+
+    def resend_each(client, queue_ids):
+        results = {queue_id: client.queue.resend_unknown(queue_id) for queue_id in queue_ids}
+        return [(old, new.data.queue_id) for old, new in results.items() if new.success]
+
+    def resend_the_newest():  # among the oldest, those that cannot be resent pile up
+        entries = one.queue.list(status="unknown", newest_first=True).unwrap()
+        since = {entry.queue_id: entry.updated_at / 1000 for entry in entries}
+        cluster.ledger.unknown_since |= since
+        ones, others = pool.map(resend_each, (one, other), (since, since))
+        cluster.ledger.resends += ones + others
+        return len(ones + others)
+
     with (
         cluster.operator() as one,
         cluster.operator() as other,
         striking(cluster, "Operators' resends") as fault,
         ThreadPoolExecutor(2) as pool,
     ):
-        entries = one.queue.list(status="unknown").unwrap()
-        since = {entry.queue_id: entry.updated_at / 1000 for entry in entries}
-        cluster.ledger.unknown_since |= since
-
-        def resend_each(client):
-            results = {queue_id: client.queue.resend_unknown(queue_id) for queue_id in since}
-            return [(old, new.data.queue_id) for old, new in results.items() if new.success]
-
-        for resent in pool.map(resend_each, (one, other)):
-            cluster.ledger.resends += resent
-            fault.in_flight += len(resent)
+        fault.in_flight = resend_the_newest()
+        if not fault.in_flight:
+            cluster.tell_receiver("misbehave", ["reset"])
+            fault.in_flight = wait_until(resend_the_newest, interval=0.2, what="a message in doubt")
 
 
 FAULTS = [outage, hold, resend]

@@ -406,6 +406,18 @@ def test_each_check_fails_on_a_doctored_ledger(ledger, check, doctor):
     assert checks.judge(ledger)[checks.CHECKS[check]]
 
 
+def test_a_restart_just_after_a_pause_has_a_bound_of_its_own(ledger):
+    ledger.faults.append(Fault("SIGSTOP", 20, 23.5, in_flight=1, paused="sleeper"))
+    ledger.faults.append(Fault("Database restart", 24, 28, in_flight=1, stalls_database=True))
+    for number in range(CONCURRENCY["plain"]):
+        add_lapsed(ledger, f"plain-2{number}", node="sleeper", lease_end=23)
+        add_lapsed(ledger, f"plain-3{number}", node="sleeper", lease_end=26.8)
+
+    causes, problems = account_for_unknowns(ledger)
+
+    assert (causes["pause"], causes["restart"], problems) == (8, 8, [])
+
+
 def test_the_table_adds_up_and_keeps_a_label_that_only_one_database_has():
     columns = {"A": {"Messages": 1000, "Lost": 0}, "B": {"Messages": 500, "Cuts": 2, "Lost": 0}}
 
