@@ -55,6 +55,7 @@ def bounces(ledger):
         if bounced and row.name not in ledger.bounced_names:
             yield f"{row.name} bounced, and its address is not suppressed"
         # A copy goes on to its next step if the bounce of its original stops it.
-        falls_back = (bounced and row.queue_id not in resent) or row.failure == "suppressed"
+        stopped = row.failure == "suppressed" and kind_of(row.name) == "returned"
+        falls_back = (bounced and row.queue_id not in resent) or stopped
         if successors[row.queue_id] != falls_back:
             yield f"{row.name} is {row.delivery}, with {successors[row.queue_id]} next steps"
