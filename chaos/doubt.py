@@ -17,9 +17,10 @@ def account_for_unknowns(ledger):
     """Return the count for each cause, and the problems: no cause, or too many for one."""
     lapses = {lapse.queue_id: lapse for lapse in ledger.lapses if lapse.after == "unknown"}
     resent = dict(ledger.resends)
-    # A message and its copies share a name, and each answer explains only one of them.
+    # A mail arrives without its queue id, under the name that its copies share. So each answer
+    # explains only one message.
     upsets = Counter(
-        (each.name, each.provider)
+        (each.name if each.provider == "mail" else each.queue_id, each.provider)
         for each in ledger.arrivals
         if each.answer in _ANSWERS_THAT_LEAVE_DOUBT
     )
@@ -35,13 +36,14 @@ def account_for_unknowns(ledger):
             continue
         lapse = lapses.get(row.queue_id)
         fault = lapse and lapse.before == "sending" and _fault_behind(lapse, ledger.faults)
+        upset = (row.name if row.provider == "mail" else row.queue_id, row.provider)
         if row.provider in ("keyed", "inbox"):
             problems.append(f"{row.name} is unknown, though its receiver is idempotent")
         elif fault:
             causes["kill -9" if fault.killed else "pause" if fault.paused else "restart"] += 1
             shares[fault.kind, fault.start, lapse.node, row.provider] += 1
-        elif not lapse and upsets[row.name, row.provider]:
-            upsets[row.name, row.provider] -= 1
+        elif not lapse and upsets[upset]:
+            upsets[upset] -= 1
             causes["receiver"] += 1
         elif outage := _outage_behind(row, turned_away.get(row.queue_id), ledger):
             causes["outage"] += 1

@@ -199,6 +199,15 @@ def test_a_sound_ledger_passes_every_check(ledger):
     assert states_hit_by_kills(ledger) == {"processing": 1, "sending": 2, "answered": 1}
 
 
+def test_a_message_that_was_turned_away_and_its_copy_each_have_their_own_cause(ledger):
+    ledger.rows.append(Row("plain-5", "second", "plain", "unknown", resend_of="plain-5"))
+    ledger.arrivals.append(Arrival("plain-5", 50, "plain", "a", "reset", True, None, "second"))
+    add(ledger, "mail-9", "mail", "unknown", answer=None)
+    ledger.arrivals.append(Arrival("mail-9", 50, "mail", "a", "reset", True))
+
+    assert account_for_unknowns(ledger) == ({"kill -9": 3, "receiver": 5, "outage": 1}, [])
+
+
 def test_a_pause_and_then_a_kill_of_one_worker_each_have_their_own_bound(ledger):
     ledger.faults.append(Fault("kill -9", 6.5, 6.6, in_flight=8, killed="sleeper"))
     for number in range(CONCURRENCY["plain"]):
@@ -326,6 +335,10 @@ DOCTORINGS = {
         "long after the pause": lambda it: add_lapsed(it, "plain-9", node="sleeper", lease_end=60),
         "only processing": lambda it: add_lapsed(it, "plain-9", before="processing"),
         "turned away with no outage": lambda it: add_turned_away(it, "plain-9", at=30),
+        "only its copy was reset": lambda it: (
+            add(it, "plain-9", "plain", "unknown", answer=None),
+            it.arrivals.append(Arrival("plain-9", 50, "plain", "a", "reset", True, None, "other")),
+        ),
         "one over an outage's bound": lambda it: [
             add_turned_away(it, f"plain-9{number}") for number in range(most_in_doubt("plain", 4))
         ],
