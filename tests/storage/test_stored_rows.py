@@ -91,7 +91,9 @@ def test_damaged_rows_hold_up_no_others(node, database, http_receiver, clock):
     assert entry(client, abandoned).status == "unknown"
 
 
-@pytest.mark.parametrize("neighbour", ["small", "large", "x'00'", "9e999", "CAST(x'ff' AS TEXT)"])
+@pytest.mark.parametrize(
+    "neighbour", ["small", "large", "x''", "x'00'", "1.5", "9e999", "-9e999", "CAST(x'ff' AS TEXT)"]
+)
 def test_a_claim_on_sqlite_reads_text_exactly_whatever_is_beside_it(
     node, sqlite_database, http_receiver, neighbour
 ):

@@ -23,4 +23,4 @@ def collect_garbage_less_often() -> None:
 
 def switch_threads_sooner() -> None:
     """SQLite's thread needs the GIL between statements, and would wait 5 ms for it each time."""
-    sys.setswitchinterval(0.0001)
+    sys.setswitchinterval(0.00002)

@@ -4,16 +4,17 @@ Python's `sqlite3` gives up the GIL for each cell that it reads, and then waits 
 a busy event loop. With one cell for all rows, the two threads can work side by side.
 """
 
-import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from reach.storage.drivers.base import Row, Transaction
 from reach.storage.sql.statement import Expression, Sql, Statement
 
 _MOST_CELL_BYTES = 64 * 1024  # beyond this, the copies cost more than the waiting
+_FIRST_BLOB: Expression = sa.literal_column("x''")  # every other type sorts before it
 
 
 class PackedSelect:
@@ -27,7 +28,10 @@ class PackedSelect:
 
     async def rows(self, transaction: Transaction, /, **params: Any) -> Sequence[Row]:
         [text] = await transaction.column(self._packed, **params)
-        packed = json.loads(f"[{text or ''}]")
+        try:
+            packed = from_json(f"[{text or ''}]", cache_strings=False)
+        except (ValueError, TypeError):  # damaged text, or a number that JSON lacks
+            packed = [None]
         if None in packed:
             return await transaction.rows(self._plain, **params)
         return [dict(zip(self._names, cells, strict=True)) for cells in packed]
@@ -36,7 +40,7 @@ class PackedSelect:
         """A row is null if it is large, or damaged so that JSON cannot hold it."""
         cells = self._build(sql).subquery().c
         self._names = cells.keys()
-        unfit: list[Expression] = [sa.func.typeof(cell).in_(("blob", "real")) for cell in cells]
+        unfit: list[Expression] = [cell >= _FIRST_BLOB for cell in cells]
         unfit += [
             sa.func.length(sa.cast(cell, sa.LargeBinary)) > _MOST_CELL_BYTES
             for cell in cells

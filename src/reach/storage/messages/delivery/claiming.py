@@ -73,9 +73,11 @@ def _failing(sql: Sql) -> Expression:
 
 
 @Statement
-def _select_time_and_health(sql: Sql) -> Any:
-    stopped = is_stopped(sql.text("provider"))
-    return sa.select(sql.now.label("cutoff"), stopped.label("stopped"), _failing(sql))
+def _select_start(sql: Sql) -> Any:
+    """What a claim in steps needs first: the time, the provider's health and its top priority."""
+    stopped = is_stopped(sql.text("provider")).label("stopped")
+    top = next_priority(sql, ABOVE_ALL_PRIORITIES).scalar_subquery().label("top")
+    return sa.select(sql.now.label("cutoff"), stopped, _failing(sql), top)
 
 
 def _claim_in_one_statement(sql: Sql, levels: Any) -> Any:
@@ -188,10 +190,10 @@ class Claiming:
                 rows = await transaction.rows(statement, limit=most, priorities=listed, **terms)
                 failing = bool(rows and rows[0]["failing"])
             else:
-                [start] = await transaction.rows(_select_time_and_health, provider=provider)
+                [start] = await transaction.rows(_select_start, provider=provider)
                 terms["cutoff"], failing = start["cutoff"], bool(start["failing"])
                 rows = await _claim_step_by_step(
-                    transaction, 0 if start["stopped"] else most, terms, listed
+                    transaction, 0 if start["stopped"] else most, terms, start["top"], listed
                 )
             if many:
                 many.claimed([row["priority"] for row in rows], most)
@@ -245,12 +247,16 @@ async def take_locked(
 
 
 async def _claim_step_by_step(
-    transaction: Transaction, limit: int, terms: dict[str, Any], listed: list[int] | None
+    transaction: Transaction,
+    limit: int,
+    terms: dict[str, Any],
+    top: int | None,
+    listed: list[int] | None,
 ) -> Sequence[Row]:
     rows: list[Row] = []
-    priority, remaining = ABOVE_ALL_PRIORITIES, iter(listed or ())
+    priority, remaining = ABOVE_ALL_PRIORITIES, iter([top] if listed is None else listed)
     while len(rows) < limit:
-        if listed is None:
+        if listed is None and priority != ABOVE_ALL_PRIORITIES:
             remaining = iter(
                 await transaction.column(_select_next_priority, below=priority, **terms)
             )
