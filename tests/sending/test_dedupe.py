@@ -1,6 +1,11 @@
+import pickle
+from dataclasses import FrozenInstanceError
 from datetime import timedelta
 from functools import partial
 
+import pytest
+
+from reach import SendResult
 from tests.support.shortcuts import RECIPIENT, drain, enqueue, numbers_received
 
 
@@ -18,6 +23,16 @@ def test_a_key_holds_across_providers_until_its_row_is_purged(node, database, cl
     clock.advance(timedelta(seconds=1))
     assert client.queue.purge(timedelta(0)).unwrap() == 1
     assert not client.enqueue(**keyed(1)).unwrap().duplicate
+
+
+def test_receipts_are_ordinary_frozen_results(node, sqlite_database):
+    client = node(sqlite_database)
+    first, repeat = (client.enqueue(**keyed(1)).unwrap() for _ in range(2))
+    assert first == SendResult(deferred=True, queue_id=first.queue_id)
+    assert repeat == SendResult(deferred=True, queue_id=first.queue_id, duplicate=True)
+    assert pickle.loads(pickle.dumps(repeat)) == repeat
+    with pytest.raises(FrozenInstanceError):
+        repeat.duplicate = False
 
 
 def test_keys_are_compared_exactly(node, database):

@@ -40,5 +40,5 @@ class AddressHasher:
 
     def __call__(self, to: str) -> int:
         state = self._keyed.copy()
-        state.update(canonical_address(to).encode(errors="surrogatepass"))
+        state.update(canonical_address(to).encode("utf-8", "surrogatepass"))
         return int.from_bytes(state.digest()) >> 1

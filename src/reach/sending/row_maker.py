@@ -48,28 +48,49 @@ class RowMaker:
         self, fields: Mapping[str, Any], template: PreparedTemplate | None = None
     ) -> tuple[Message, NewRow]:
         """`template` is the one that `fields` names, for a caller who needs it not to change."""
+        if made := self.from_pattern(fields, template):
+            return made
+        if template is None and type(fields) is dict and "template" in fields:
+            template = self._catalog.if_fresh(fields["template"])
+        submission = await self._composer.compose(fields, template=template)
+        row = queued_row(submission)
+        if type(fields) is dict and _is_pattern(fields, template, submission):
+            self._keep_pattern(fields, template, submission, row)
+        return submission.message, row
+
+    def from_pattern(
+        self, fields: Mapping[str, Any], template: PreparedTemplate | None = None
+    ) -> tuple[Message, NewRow] | None:
+        """What `make` gives, or None if this message has to go through the composer."""
         if type(fields) is not dict:
-            submission = await self._composer.compose(fields, template=template)
-            return submission.message, queued_row(submission)
+            return None
         if template is None and "template" in fields:
             template = self._catalog.if_fresh(fields["template"])
         names = (*fields,)
-        key: Any = names, _shared_values(names)(fields)
         try:
-            pattern = self._patterns.get(key)
+            pattern = self._patterns.get((names, _shared_values(names)(fields)))
+        except TypeError:
+            return None
+        return pattern.fill(fields) if pattern and pattern.template is template else None
+
+    def _keep_pattern(
+        self,
+        fields: dict[str, Any],
+        template: PreparedTemplate | None,
+        first: Submission,
+        row: NewRow,
+    ) -> None:
+        names = (*fields,)
+        key = names, _shared_values(names)(fields)
+        try:
+            known = self._patterns.get(key)
         except TypeError:  # a value that cannot be hashed could be changed by its owner
-            pattern = key = None
-        is_current = pattern is not None and pattern.template is template
-        if pattern and is_current and (made := pattern.fill(fields)):
-            return made
-        submission = await self._composer.compose(fields, template=template)
-        row = queued_row(submission)
-        if key and not is_current and _is_pattern(fields, template, submission):
+            return
+        if known is None or known.template is not template:
             if len(self._patterns) >= _MOST_PATTERNS:
                 self._patterns.clear()
             runner = self._runners[row.provider]
-            self._patterns[key] = _Pattern(submission, row, template, runner, self._links)
-        return submission.message, row
+            self._patterns[key] = _Pattern(first, row, template, runner, self._links)
 
 
 @functools.lru_cache(maxsize=256)
@@ -105,6 +126,7 @@ class _Pattern:
     ) -> None:
         self.template = template
         self._text = template.for_provider(runner.provider.features).text if template else None
+        self._given_text = [part for part in _TEXT if template is None and part in first.controls]
         self._runner, self._links = runner, links
         self._name, self._extra = first.message.template, first.message.extra
         self._locale = first.controls.get("locale", "")
@@ -132,8 +154,8 @@ class _Pattern:
         if type(variables) is not dict:
             return None
         texts = [to, key, *variables, *variables.values()]
-        if self._text is None:
-            texts += [fields[part] for part in _TEXT if part in fields]
+        for part in self._given_text:
+            texts.append(fields[part])
         if not ((size := _size_if_plain(texts)) and key and to.strip()):
             return None
         link = self._links.url(to, self._topic, self._batch) if self._has_link else None

@@ -1,7 +1,7 @@
 """`send` and `enqueue`: through quiet hours to the provider or to the queue."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from reach._util import telemetry
@@ -12,6 +12,7 @@ from reach.policy.admission import Admission
 from reach.sending.callers_iterable import read_on_calling_thread
 from reach.sending.composer import Composer
 from reach.sending.immediate import ImmediateSends
+from reach.sending.receipts import receipt_for
 from reach.sending.row_maker import RowMaker
 from reach.storage.messages.inserting.new_rows import NewRow, queued_row
 from reach.storage.sql.group_commit import MAX_GROUP_BYTES, MAX_GROUP_ITEMS
@@ -54,12 +55,12 @@ class Sender:
             )
         return await self._commit(row)
 
-    async def enqueue(self, fields: Mapping[str, Any], connection: Any = None) -> Receipt:
-        row = await self._queued_row(fields)
-        if connection is None:
-            return await self._commit(row)
-        (queue_id,) = await self._queue().enqueuer.add_within(connection, [row])
-        return _receipt(row, queue_id)
+    def enqueue(self, fields: Mapping[str, Any], connection: Any = None) -> Awaitable[Receipt]:
+        """The usual call goes straight to the commit, since each coroutine on the way slows it."""
+        is_usual = connection is None and not telemetry.is_tracing()
+        if is_usual and (made := self._rows.from_pattern(fields)):
+            return self._commit(made[1])
+        return self._compose_and_enqueue(fields, connection)
 
     async def enqueue_many(
         self, messages: Iterable[Mapping[str, Any]], connection: Any = None
@@ -105,6 +106,13 @@ class Sender:
             raise needs_database()
         return self._store
 
+    async def _compose_and_enqueue(self, fields: Mapping[str, Any], connection: Any) -> Receipt:
+        row = await self._queued_row(fields)
+        if connection is None:
+            return await self._commit(row)
+        (queue_id,) = await self._queue().enqueuer.add_within(connection, [row])
+        return receipt_for(row, queue_id)
+
     async def _queued_row(self, fields: Mapping[str, Any]) -> NewRow:
         _, row = await self._rows.make(fields)
         if telemetry.is_tracing():
@@ -135,7 +143,7 @@ class Sender:
         except ReachError as error:
             raise _not_queued(row, error) from None
         self._wake(row.provider)
-        return _receipt(row, queue_id)
+        return receipt_for(row, queue_id)
 
     async def _add_and_wake(self, rows: list[NewRow]) -> Sequence[str | BaseException]:
         answers = await self._queue().enqueuer.add_all(rows)
@@ -154,16 +162,9 @@ class Sender:
         return [_result(row, next(stored)) if isinstance(row, NewRow) else row for row in chunk]
 
 
-def _receipt(row: NewRow, queue_id: str) -> Receipt:
-    duplicate = queue_id != row.queue_id
-    return Receipt(
-        True, None, True, queue_id, duplicate, (), None, row.is_suppressed and not duplicate
-    )
-
-
 def _result(row: NewRow, answer: str | BaseException) -> Result[Receipt]:
     if isinstance(answer, str):
-        return Ok(_receipt(row, answer))
+        return Ok(receipt_for(row, answer))
     if isinstance(answer, ReachError):
         return failure(_not_queued(row, answer))
     raise answer

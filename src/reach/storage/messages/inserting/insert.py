@@ -1,5 +1,6 @@
 """The one insert of messages. It runs in the transaction that it is given, and commits nothing."""
 
+from itertools import repeat
 from typing import Any
 
 from reach.model.errors import ReachError
@@ -143,8 +144,7 @@ class Inserter:
         params: dict[str, Any] = self._retry | facts
         varying = []
         for name in names:
-            default = self._defaults.get(name)
-            column = [columns.get(name, default) for columns in values]
+            column = [*map(dict.get, values, repeat(name), repeat(self._defaults.get(name)))]
             shared = name in _OFTEN_SHARED and column.count(column[0]) == len(column)
             if shared or len(column) == 1:
                 params[name] = column[0]
@@ -154,6 +154,8 @@ class Inserter:
         providers = {columns["provider"] for columns in values if columns["status"] == "pending"}
         logs_sends = bool(facts["senders"])
         statement = insert_arrays(names, tuple(varying), may_exist, guarded, logs_sends)
+        if "queue_id" in varying:
+            params["queue_id"] = ",".join(params["queue_id"])
         return (await transaction.rows(statement, providers=[*providers], **params))[0]
 
     async def _insert_each(

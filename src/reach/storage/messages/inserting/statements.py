@@ -30,6 +30,12 @@ def _times(sql: Sql, values: dict[str, Any]) -> dict[str, Any]:
     return {"created_at": sql.now, "updated_at": sql.now, "next_attempt_at": due_if_pending}
 
 
+def _array(sql: Sql, name: str) -> Any:
+    if name == "queue_id":  # ids have no comma, and the driver is slow to encode an array
+        return sa.func.string_to_array(sql.text(name), sa.literal_column("','"))
+    return sql.param(name, postgresql.ARRAY(plain_type(log[name])))
+
+
 def _failing(sql: Sql) -> Any:
     return is_failing(lambda name: sql.one_of(name, "senders")).label("failing")
 
@@ -56,7 +62,7 @@ def insert_arrays(
     def build(sql: Sql) -> Any:
         values = _parameters(sql, names)
         if varying:
-            arrays = (sql.param(name, postgresql.ARRAY(plain_type(log[name]))) for name in varying)
+            arrays = (_array(sql, name) for name in varying)
             values |= sa.func.unnest(*arrays).table_valued(*varying).render_derived("new").c.items()
         values |= _times(sql, values)
         # Looking for conflicts first costs a quarter of the insert.
