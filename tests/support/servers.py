@@ -36,9 +36,16 @@ class MissingBinary(Exception):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port where nothing listens, and which the system gives to nobody else for a minute.
+
+    A closed connection keeps it in TIME_WAIT. A server can take it, as all set SO_REUSEADDR.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = probe.getsockname()
+        with socket.create_connection(address) as client:
+            probe.accept()[0].close()
+            client.recv(1)  # the side that closes first is the one that waits
+    return address[1]
 
 
 def find_binary(name, install, directories=()):
