@@ -93,13 +93,16 @@ def pause_until_replaced(cluster, rng):
     """The worker wakes, ready to send a mail, just as another is about to send the same one."""
     node = cluster.trap("envelope")
     cluster.trap("held", node)
-    with striking(cluster, "SIGSTOP until another worker takes over", paused=node):
+    with striking(cluster, "SIGSTOP until another worker takes over", paused=node) as fault:
         cluster.freeze(node)
         # With a lock in the sleeper's hands, nobody could take over.
         while not _leaves_no_lock(cluster, node):
             cluster.signal(node, signal.SIGCONT)
             time.sleep(rng.uniform(0.005, 0.05))
             cluster.freeze(node)
+        # On SQLite each miss keeps everyone from writing, and a row of them can outlast a lease.
+        missed_for_long = now() - fault.start > LEASE_SECONDS / 2
+        fault.stalls_database = cluster.backend.name == "sqlite" and missed_for_long
 
         def taken_over():
             cluster.hasten_scan_lock()
