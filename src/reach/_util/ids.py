@@ -15,7 +15,7 @@ if hasattr(os, "register_at_fork"):
 def new_queue_id() -> str:
     """A version 7 UUID: it sorts by time, so new rows stay together in every index."""
     millis, nanos = divmod(time.time_ns(), 1_000_000)
-    fraction = hex(0x1000 | nanos >> 8)[3:]  # three digits, in a third of the time of `:03x`
+    fraction = hex(0x1000 | nanos >> 8)[3:]  # three digits; the format `:03x` is slow
     while True:
         try:
             return f"{_prefix(millis)}{fraction}-{_random_endings.pop()}"
